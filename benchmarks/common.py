@@ -1,0 +1,51 @@
+"""What the benchmarks share. Import it first: it limits the numerical libraries to one thread."""
+
+import os
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+import sys  # noqa: E402
+import time  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+import numpy as np  # noqa: E402
+
+from voxmine.corpus.decode import open_audio  # noqa: E402
+
+VOXMINE = str(Path(sys.executable).with_name("voxmine"))
+PEER_SETS = {"egemaps": "eGeMAPSv02", "gemaps": "GeMAPSv01b", "compare": "ComParE_2016", "is12": "IS12"}
+
+
+def audio_files(folder, most=None):
+    """The audio under a folder, in a random but fixed order."""
+    files = sorted(path for path in Path(folder).rglob("*") if path.suffix in {".wav", ".flac", ".opus", ".ogg", ".mp3"})
+    return [files[i] for i in np.random.default_rng(0).permutation(len(files))[:most]]
+
+
+def load(path):
+    """16 kHz samples within full scale, which openSMILE needs."""
+    with open_audio(path) as audio:
+        return np.clip(audio.samples[:], -0.9999, 0.9999)
+
+
+def smile(name, level="functionals"):
+    import opensmile
+
+    levels = {"functionals": opensmile.FeatureLevel.Functionals, "lld": opensmile.FeatureLevel.LowLevelDescriptors}
+    return opensmile.Smile(getattr(opensmile.FeatureSet, PEER_SETS[name]), levels[level])
+
+
+def seconds(function, *args, **kwargs):
+    start = time.perf_counter()
+    function(*args, **kwargs)
+    return time.perf_counter() - start
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,1 @@
+"""Records, Arrow schemas, the Parquet store, reading audio and tables, and export."""

@@ -1,0 +1,170 @@
+"""Decoding the audio of any container, video included, in blocks. Lengths come from samples, never from a header."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from .audio import MIX_SECONDS, RATE, conform, to_float, unusable
+from .errors import AudioError
+from .spool import Spool
+
+LONGEST_HOURS = 100
+_LONGEST_GAP = 600  # seconds; a longer jump in the time stamps is a new clock, not lost audio
+_SHORTEST_GAP = 0.05
+_MOST_READ_ERRORS = 100
+# A playlist is a file too. With no protocol allowed, it can reach neither the network nor other files.
+_CONTAINED = {"protocol_whitelist": "none"}
+
+
+@dataclass(frozen=True)
+class Audio:
+    """A decoded file. `rate` and `channels` are the file's own; `damaged` counts packets that could not be decoded."""
+
+    samples: Spool
+    rate: int
+    channels: int
+    damaged: int
+
+
+class _Nameless:
+    """A file that FFmpeg must recognise by its content, and whose name it cannot take for a URL or a pattern."""
+
+    def __init__(self, file: Any) -> None:
+        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return int(self._seek(offset, whence))
+        except (OSError, ValueError):  # a damaged header points outside the file
+            return -1
+
+
+@contextlib.contextmanager
+def open_audio(path: str | os.PathLike[str], *, channel: int | None = None, until: float | None = None) -> Iterator[Audio]:
+    """Decode a file, or at least its first `until` seconds, or raise `AudioError`."""
+    name = os.fspath(path)
+    with Spool() as samples:
+        with _container(name) as container:
+            reader = _Reader(name, container, channel)
+            for block in reader.conformed():
+                samples.append(block)
+                if until is not None and len(samples) > until * RATE:
+                    break
+                if len(samples) > LONGEST_HOURS * 3600 * RATE:
+                    raise AudioError(name, "too long", f"over {LONGEST_HOURS} hours; split it")
+        if not len(samples):
+            raise AudioError(name, *(("corrupt", "no packet decodes") if reader.damaged else ("empty", "no samples")))
+        yield Audio(samples, reader.rate, reader.channels, reader.damaged)
+
+
+@contextlib.contextmanager
+def _container(name: str) -> Iterator[Any]:
+    with contextlib.ExitStack() as stack:
+        try:
+            if Path(name).exists() and not Path(name).is_file():
+                raise AudioError(name, "not audio", "not a regular file")
+            file = stack.enter_context(Path(name).open("rb"))
+            if not file.peek(1):
+                raise AudioError(name, "empty", "0 bytes")
+            container = av.open(_Nameless(file), "r", options=_CONTAINED, metadata_errors="replace")
+        except av.FFmpegError:
+            raise AudioError(name, "not audio", "no known audio or video format, or its header is corrupt") from None
+        except OSError as error:
+            reason = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+            raise AudioError(name, reason, str(error.strerror)) from None
+        stack.enter_context(container)
+        if not container.streams.audio:
+            raise AudioError(name, "not audio", f"a {container.format.name} file with no sound track")
+        if container.streams.audio[0].codec_context is None:
+            raise AudioError(name, "not audio", "its sound track has an unknown codec")
+        yield container
+
+
+class _Reader:
+    """The first sound track of a container, with NaN for what was lost so that later audio keeps its time."""
+
+    def __init__(self, name: str, container: Any, channel: int | None) -> None:
+        self.name, self.container, self.channel = name, container, channel
+        self.rate = self.channels = self.damaged = 0
+
+    def conformed(self) -> Iterator[np.ndarray]:
+        # Joined files change their rate or channels midway; each part is conformed on its own.
+        for (rate, channels, _), frames in itertools.groupby(self._frames(), key=lambda pair: pair[0]):
+            if problem := unusable(rate, channels, self.channel):
+                raise AudioError(self.name, "unusable", problem)
+            self.rate, self.channels = self.rate or rate, self.channels or channels
+            yield from conform(_blocks((frame for _, frame in frames), rate, channels), rate, self.channel)
+
+    def _frames(self) -> Iterator[tuple[tuple[int, int, str], Any]]:
+        """Each frame after its form; in place of a frame, the number of samples that are missing there."""
+        stream = self.container.streams.audio[0]
+        stream.codec_context.thread_count = 1
+        decode, tick = stream.codec_context.decode, float(stream.time_base or 0)
+        due, lost = None, 0.0
+        for packet in self._packets(stream):
+            try:
+                frames = decode(packet)
+            except av.FFmpegError:
+                self.damaged += packet is not None
+                lost += (packet.duration or 0) * tick if packet is not None else 0
+                continue
+            for frame in frames:
+                rate, stamp = frame.sample_rate, frame.pts
+                form = rate, frame.layout.nb_channels, frame.format.name
+                if stamp is not None and due is not None and _SHORTEST_GAP < stamp * tick - due < _LONGEST_GAP:
+                    lost = stamp * tick - due
+                if 0 < lost < _LONGEST_GAP:
+                    yield form, round(lost * rate)
+                yield form, frame
+                due, lost = None if stamp is None else stamp * tick + frame.samples / (rate or 1), 0.0
+
+    def _packets(self, stream: Any) -> Iterator[Any]:
+        """The stream's packets, reading on past damage, and then `None`, which drains the decoder."""
+        for _ in range(_MOST_READ_ERRORS):
+            try:
+                yield from (packet for packet in self.container.demux(stream) if packet.size)
+                break
+            except av.FFmpegError:
+                self.damaged += 1
+        yield None
+
+
+def _blocks(frames: Iterator[Any], rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Frames of one form, as float blocks [channel, sample] of the same length whatever the codec's own."""
+    size, held, count = MIX_SECONDS * rate, [], 0
+    for part in _arrays(frames, size, channels):
+        held.append(part)
+        count += part.shape[1]
+        while count >= size:
+            joined = held[0] if len(held) == 1 else np.concatenate(held, axis=1)
+            yield joined[:, :size]
+            count -= size
+            held = [joined[:, size:]] if count else []
+    if count:
+        yield np.concatenate(held, axis=1)
+
+
+def _arrays(frames: Iterator[Any], size: int, channels: int) -> Iterator[np.ndarray]:
+    """Frames as arrays. FFmpeg's queue joins them, which is several times quicker than an array for each."""
+    queue = av.AudioFifo()
+    for frame in itertools.chain(frames, [0]):
+        gap = frame if isinstance(frame, int) else None
+        if gap is None:
+            frame.pts = None
+            queue.write(frame)
+        while queue.samples >= (size if gap is None else 1):
+            joined = queue.read(min(size, queue.samples))
+            dtype = av.audio.frame.format_dtypes[joined.format.name]
+            if joined.format.is_planar:
+                yield to_float(np.stack([np.frombuffer(plane, dtype, joined.samples) for plane in joined.planes]))
+            else:
+                yield to_float(np.frombuffer(joined.planes[0], dtype, joined.samples * channels).reshape(-1, channels).T)
+        for first in range(0, gap or 0, size):
+            yield np.full((channels, min(size, (gap or 0) - first)), np.nan, np.float32)

@@ -1,0 +1,32 @@
+"""The errors that a user can mend. Each message names the item, what was found and what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class VoxmineError(ValueError):
+    """A mistake in what the user gave. Commands print the message alone and exit with status 2."""
+
+
+class AudioError(VoxmineError):
+    """One file cannot be used. A job records the `reason` and goes on."""
+
+    def __init__(self, item: str, reason: str, detail: str) -> None:
+        super().__init__(item, reason, detail)
+        self.item, self.reason, self.detail = item, reason, detail
+
+    def __str__(self) -> str:
+        return f"{self.item}: {self.reason} ({self.detail})"
+
+
+def listed(items: Iterable[object], most: int = 10) -> str:
+    """`a, b, c and 7 more`."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> VoxmineError:
+    """The error for a name that is not one of `known`, with the nearest ones first."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name, choices, n=3)
+    return VoxmineError(f"Unknown {kind} {name!r}. Choose from: {listed(dict.fromkeys(nearest + choices), 20)}.")

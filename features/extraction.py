@@ -1,0 +1,75 @@
+"""`extract`: a path or an array in, a DataFrame out."""
+
+import contextlib
+import functools
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..corpus.audio import RATE, Samples, from_array, span_of
+from ..corpus.errors import VoxmineError
+from .declare import FeatureSet
+from .extractor import column_names
+from .rows import Windows, cautions, measure_rows
+from .sets import feature_set
+
+
+def extract(
+    audio: str | os.PathLike[str] | ArrayLike,
+    sample_rate: float | None = None,
+    *,
+    features: str | os.PathLike[str] | FeatureSet = "egemaps",
+    level: str = "functionals",
+    start: float | None = None,
+    end: float | None = None,
+    window: float | None = None,
+    step: float | None = None,
+    pitch_range: tuple[float, float] | None = None,
+    channel: int | None = None,
+    threads: int = 1,
+) -> pd.DataFrame:
+    """Measure a file, or an array of any sample type at `sample_rate`, from `start` to `end` seconds.
+
+    `level="functionals"` gives one row, or with `window` one for every `step` seconds, indexed by start and end.
+    `"lld"` gives the descriptors and `"deltas"` their deltas, a row every 10 ms indexed by the frame's centre.
+    Values are float32, and NaN where undefined: pitch without a voice, or anything of under 10 ms.
+    Channels are mixed unless `channel` (from 0) picks one. `threads` share audio of over a minute.
+
+    >>> tone = np.sin(2 * np.pi * 220 * np.arange(16_000) / 16_000)
+    >>> round(float(extract(tone, 16_000).loc[0, "F0semitoneFrom27.5Hz_sma3nz_amean"]))
+    36
+    """
+    chosen, windows = feature_set(features, pitch_range), Windows.of(window, step, level)
+    columns = _columns(chosen, level)
+    with contextlib.ExitStack() as stack:
+        samples: Samples
+        if isinstance(audio, str | os.PathLike):
+            from ..corpus.decode import open_audio
+
+            decoded = stack.enter_context(open_audio(audio, channel=channel, until=end))
+            name, samples, rate = os.fspath(audio), decoded.samples, float(decoded.rate)
+        elif sample_rate is None:
+            raise VoxmineError("An array has no sample rate of its own. Pass it, as in extract(samples, 16000).")
+        else:
+            name, samples, rate = "The audio", from_array(audio, sample_rate, channel), sample_rate
+        span = span_of(name, samples, start, end)
+        parts = list(measure_rows(span, chosen, level, windows, threads))
+        for caution in cautions(span, rate):
+            warnings.warn(f"{name}: {caution}", stacklevel=2)
+    if level == "functionals" and not windows:
+        return pd.DataFrame(parts[0].values, columns=columns.view(), copy=False)
+    starts, ends = (np.concatenate([np.empty(0), *(getattr(p, side) for p in parts)]) for side in ("starts", "ends"))
+    index: Any = pd.Index((starts + ends) / (2 * RATE), name="time")
+    if windows:
+        index = pd.MultiIndex.from_arrays([starts / RATE, ends / RATE], names=["start", "end"])
+    values = np.concatenate([np.empty((0, len(columns)), np.float32), *(part.values for part in parts)])
+    return pd.DataFrame(values, index, columns.view(), copy=False)
+
+
+@functools.lru_cache(maxsize=32)
+def _columns(features: FeatureSet, level: str) -> pd.Index:
+    return pd.Index(column_names(features, level))

@@ -1,0 +1,1 @@
+"""Sources in, recordings and their metadata out."""
