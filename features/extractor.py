@@ -1,5 +1,6 @@
 """Measuring clips with one or more feature sets, which share all the work that they have in common."""
 
+import bisect
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -44,24 +45,22 @@ class Extractor:
         self._plan = ContourPlan()
         self._summarised = sets if functionals else ()
         self._rows = [self._plan.add([f.contour for f in s.features], s.pitch) for s in self._summarised]
-        self._families = np.zeros(len(self._plan), np.int32)
+        self._wanted = np.zeros((len(self._plan), statistics.WIDTH), F32)
         self._frame_rows = [self._plan.add(frame_contours(s, frame_level), s.pitch) for s in sets if frame_level]
         self._custom: list[tuple[int, Callable[[np.ndarray], float]]] = []
         self._cells = [self._place(s, rows) for s, rows in zip(self._summarised, self._rows, strict=True)]
 
     def _place(self, features: FeatureSet, rows: np.ndarray) -> np.ndarray:
         """Where each feature lies in the flattened results, which users' own functionals follow."""
-        bits = [statistics.family_bit(column) for column in range(statistics.WIDTH)]
-        cells, families = [], self._families.tolist()
+        cells = []
         for row, feature in zip(rows.tolist(), features.features, strict=True):
             compute = feature.functional.compute
             if isinstance(compute, int):
-                families[row] |= bits[compute]
+                self._wanted[row, statistics.FAMILIES[bisect.bisect(statistics.FAMILIES, compute) - 1]] = 1
                 cells.append(row * statistics.WIDTH + compute)
             else:
-                cells.append(len(families) * statistics.WIDTH + len(self._custom))
+                cells.append(self._wanted.size + len(self._custom))
                 self._custom.append((row, compute))
-        self._families[:] = families
         return np.array(cells)
 
     def frames(self, samples: Samples, *, threads: int = 1) -> Iterator[tuple[int, list[Matrix]]]:
@@ -78,7 +77,7 @@ class Extractor:
 
         The contours of a long clip wait in a temporary file and are summarised a few at a time.
         """
-        count, height, observed = len(samples) // HOP, len(self._families), 0
+        count, height, observed = len(samples) // HOP, len(self._wanted), 0
         with Spool() as spool:
             for stretch in self._plan.stretches(samples, threads):
                 if on_frames:
@@ -99,9 +98,9 @@ class Extractor:
             return self._summarise(read, count, observed)
 
     def _summarise(self, read: Callable[[slice], Matrix], count: int, observed: int) -> list[Vector]:
-        height, step = len(self._families), max(1, _CELLS // max(count, 1))
+        height, step = len(self._wanted), max(1, _CELLS // max(count, 1))
         groups = (slice(first, min(first + step, height)) for first in range(0, height, step))
-        results = [statistics.summarise(read(rows), self._families[rows], observed).ravel() for rows in groups]
+        results = [statistics.summarise(read(rows), self._wanted[rows], observed).ravel() for rows in groups]
         for row, compute in self._custom:
             values = read(slice(row, row + 1))[0]
             values = values[~np.isnan(values)]

@@ -12,9 +12,10 @@ LOWEST = 150.0
 WINDOW = Window.of(gaussian(960, 192), size=1024, bins=352)
 BIN_HERTZ = float(WINDOW.hertz[1])
 
-# Autocorrelation of the band alone is a cosine transform of its power (Makhoul 1975), here with pre-emphasis folded in.
+# Autocorrelation of the band alone is a cosine transform of its power (Makhoul 1975), here with the pre-emphasis
+# folded in: 6 dB an octave above 100 Hz.
 _ANGLES = np.pi * WINDOW.hertz / CEILING
-_EMPHASIS = np.abs(1 - np.exp(-np.pi * 50 / CEILING - 1j * _ANGLES)) ** 2
+_EMPHASIS = np.abs(1 - np.exp(-np.pi * 100 / CEILING - 1j * _ANGLES)) ** 2
 _AUTOCORRELATION = (_EMPHASIS * np.cos(np.arange(ORDER + 1)[:, None] * _ANGLES)).astype(F32)
 
 # Roots are found for _LANES frames at once, so that the inner loops are vector instructions. These are the offsets,

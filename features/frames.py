@@ -80,7 +80,7 @@ def dot(a: Vector, b: Vector) -> F32:
 
 @helper
 def largest(x: Vector) -> F32:
-    """The maximum of values that are not negative. They order as their bits do, and integers vectorise."""
+    """The maximum, or zero if that is more. Positive floats order as their bits do, and integers vectorise."""
     bits = np.int32(0)
     for n in range(len(x)):
         bits = max(bits, F32(x[n]).view(np.int32))

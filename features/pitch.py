@@ -11,7 +11,7 @@ import numpy as np
 
 from ..corpus.audio import RATE
 from ..corpus.errors import VoxmineError
-from .frames import F32, NAN, Window, dot, gaussian, power_spectra, total, vertex
+from .frames import F32, NAN, Window, dot, gaussian, largest, power_spectra, total, vertex
 from .jit import Float, IndexMatrix, Indices, Matrix, Vector, helper, kernel
 
 LOWEST, HIGHEST = 40.0, 1500.0  # hertz: what a 60 ms frame and a 2 kHz band can hold
@@ -19,16 +19,18 @@ DECIMATION = 4
 WINDOW = Window.of(gaussian(240, 52), size=256, rate=RATE // DECIMATION)
 BINS = len(WINDOW.hertz)
 STEPS = 32  # candidate pitches an octave
-COMPRESSION = 0.85  # the weight of each harmonic relative to the one below
+COMPRESSION = 0.88  # the weight of each harmonic relative to the one below
 CANDIDATES = 4  # a frame; the state after them is "unvoiced"
 
 # The path's score, in units of correlation.
-VOICING = 0.47  # what an unvoiced frame earns
-SALIENCE = 0.5  # what a candidate loses with no harmonic sum at all, against the frame's best
-JUMP = 0.7  # lost per octave between frames
-SWITCH = 0.3  # lost where voicing starts or stops
-QUIET = (-24.0, -40.0)  # dB under the loudest frame, where being unvoiced begins to earn more and where it is certain
+VOICING = 0.42  # what an unvoiced frame earns
+SALIENCE = 0.35  # what a candidate loses with no harmonic sum at all, against the frame's best
+JUMP = 1.0  # lost per octave between frames
+SWITCH = 0.45  # lost where voicing starts or stops
+QUIET = (-20.0, -35.0)  # dB under the loudest frame, where being unvoiced begins to earn more and where it is certain
+EDGE = 0.12  # earned by being unvoiced for each dB, past the first, that the frame's middle is quieter than the frame
 
+_MIDDLE = (np.hamming(80) / np.hamming(80).sum()).astype(F32)  # 20 ms
 _TAPS = 64
 _LOW_PASS = np.sinc((np.arange(_TAPS) - (_TAPS - 1) / 2) * 2 * 1750 / RATE) * np.kaiser(_TAPS, 5)
 _LOW_PASS = (_LOW_PASS / _LOW_PASS.sum()).astype(F32)
@@ -55,14 +57,13 @@ def track(signal: Vector, middles: Indices, limits: PitchRange) -> Matrix:
     _decimate(signal, low_band)
     power = power_spectra(low_band, middles // DECIMATION, WINDOW)
     combs, cosines, emphasis = _tables(limits)
+    level = 10 * np.log10(np.maximum(power.sum(axis=1), F32(1e-30)))
     power *= emphasis
     sums = np.sqrt(power) @ combs
     octaves, scores = np.empty((2, len(power), CANDIDATES + 1), F32)
     result = np.empty((2, len(power)), F32)
     _candidates(sums, power, cosines, np.log2(limits.high / limits.low), octaves, scores, result[1])
-    level = 10 * np.log10(np.maximum(power.sum(axis=1), F32(1e-30)))
-    quietness = (level - level.max() - QUIET[0]) / (QUIET[1] - QUIET[0])
-    scores[:, CANDIDATES] = VOICING + (1 - VOICING) * np.where(level < -100, 4, np.clip(quietness, 0, 4))
+    _unvoiced(low_band, middles // DECIMATION, level, level.max(), scores)
     _viterbi(octaves, scores, np.empty(scores.shape, np.int32), result[0])
     result[0] = limits.low * np.exp2(result[0])
     return result
@@ -100,17 +101,17 @@ def _decimate(signal: Vector, out: Vector) -> None:
 @helper
 def _highest_peaks(sums: Vector, places: Vector, heights: Vector) -> None:
     """The highest local maxima of `sums`, highest first. Places left over get a height of zero."""
-    top = F32(0)
+    top = F32(0.3) * largest(sums[1:-1])
     for c in range(CANDIDATES):
         places[c], heights[c] = 0, 0
     for j in range(1, len(sums) - 1):
-        if (sums[j] > top) & (sums[j] > sums[j - 1]) & (sums[j] >= sums[j + 1]):
+        if min(sums[j] - max(top, sums[j - 1]), sums[j] - sums[j + 1]) > 0:  # one branch, seldom taken
             c = CANDIDATES - 1
             while c > 0 and heights[c - 1] < sums[j]:
                 places[c], heights[c] = places[c - 1], heights[c - 1]
                 c -= 1
             places[c], heights[c] = j, sums[j]
-            top = max(heights[CANDIDATES - 1], F32(0.3) * heights[0])
+            top = max(top, heights[CANDIDATES - 1])
 
 
 @kernel
@@ -126,12 +127,25 @@ def _candidates(
         for c in range(CANDIDATES):
             j, salience = int(octaves[t, c]), scores[t, c] / best
             scores[t, c] = -100
-            if salience > 0.3:
+            if salience > 0:
                 offset, height = vertex(dot(row, cosines[j - 1]), dot(row, cosines[j]), dot(row, cosines[j + 1]))
                 correlation = min(height / energy, F32(1))
                 octaves[t, c] = min(max((j - 1 + offset) / STEPS, 0), span)
                 scores[t, c] = correlation - SALIENCE * (1 - salience)
                 strength[t] = max(strength[t], correlation)
+
+
+@kernel
+def _unvoiced(low_band: Vector, middles: Indices, level: Vector, loudest: Float, scores: Matrix) -> None:
+    """What each frame earns by being unvoiced: more if it is quiet, or if its sound is off to one side."""
+    for t in range(len(level)):
+        x = low_band[middles[t] - len(_MIDDLE) // 2 :]
+        mean, middle = dot(_MIDDLE, x), F32(1e-30)
+        for n in range(len(_MIDDLE)):
+            middle += _MIDDLE[n] * (x[n] - mean) ** 2
+        quiet = 4 if level[t] < -100 else min(max((level[t] - loudest - QUIET[0]) / (QUIET[1] - QUIET[0]), 0), 4)
+        aside = min(max(level[t] - 10 * np.log10(middle) - 1, 0), 20)
+        scores[t, CANDIDATES] = VOICING + (1 - VOICING) * quiet + EDGE * aside
 
 
 @helper

@@ -43,8 +43,8 @@ _ORDERS = np.arange(1, CEPSTRA + 1)[:, None]
 
 _MEL_BANK = np.maximum(0, 1 - np.abs(_MELS - _MEL_EDGES[1:-1, None]) / np.diff(_MEL_EDGES)[0])
 _BANK = np.vstack([_MEL_BANK, _band(250, 650), _band(1000, 4000), _band(50, 1000), _band(1000, 5000), np.ones(BINS)])
-_BANK = _BANK.astype(F32)
-_BANK_FLOOR = FLOOR * _BANK.sum(axis=1, keepdims=True)
+_BANK = np.ascontiguousarray(_BANK.T, F32)
+_BANK_FLOOR = FLOOR * _BANK.sum(axis=0)[:, None]
 _HEARING = (np.log(_equal_loudness(_CENTRE_HERTZ)) / 3).astype(F32)[:, None]
 _SHARPNESS = (0.11 * _BARKS * np.maximum(1, 0.066 * np.exp(0.171 * _BARKS))).astype(F32)
 _LIFTER = 1 + 11 * np.sin(np.pi * _ORDERS / 22)
@@ -58,7 +58,7 @@ _BIN_2K, _BIN_5K = int(2000 / BIN_HERTZ), int(5000 / BIN_HERTZ)
 
 def band_powers(power: Matrix) -> Matrix:
     """The 26 mel bands; 250-650, 1000-4000, 50-1000 and 1000-5000 Hz; and all bins."""
-    return _BANK @ power.T
+    return np.ascontiguousarray((power @ _BANK).T)
 
 
 def log_bands(bands: Matrix) -> Matrix:

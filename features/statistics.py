@@ -9,33 +9,26 @@ import numpy as np
 from .formants import levinson
 from .frames import F32, FRAME_RATE
 from .jit import Doubles, Indices, Int, Matrix, Vector, helper, kernel
+from .ranks import PADDING, count_up_to, keyed, percentile
 from .turns import lengths_of, peaks
 
 # The first column of each family in a row of results.
-FAMILIES = MOMENTS, MEANS, ORDER, LEVELS, TRENDS, SEGMENTS, PREDICTION, PEAKS, REGRESSION, RUNS = (
-    0, 7, 9, 27, 35, 39, 43, 49, 62, 70,
-)  # fmt: skip
+FAMILIES = (0, 7, 9, 14, 23, 27, 35, 39, 43, 49, 62, 70)
+MOMENTS, MEANS, EXTREMES, QUARTILES, QUINTILES, LEVELS, TRENDS, SEGMENTS, PREDICTION, PEAKS, REGRESSION, RUNS = FAMILIES
 WIDTH = 76
-_RANKED = 1 << 2 | 1 << 3 | 1 << 7  # the families that need the least and greatest value
 _LP_ORDER = 5
 
 
-def family_bit(column: int) -> int:
-    return 1 << sum(column >= first for first in FAMILIES[1:])
-
-
-def summarise(contours: Matrix, families: Indices, observed: int) -> Matrix:
-    """[contour, WIDTH] results for the `families` (bit masks) of each contour.
+def summarise(contours: Matrix, wanted: Matrix, observed: int) -> Matrix:
+    """[contour, WIDTH] results, for the families whose first column is 1 in `wanted` [contour, WIDTH].
 
     `observed` is the number of frames whose samples were not missing: the clip's length, for rates and shares.
     """
     count = contours.shape[1]
     out = np.full((len(contours), WIDTH), np.nan, F32)
-    ranked = contours[(families & _RANKED) != 0]
-    ranked.sort(axis=1)  # NaN goes last
     frames = np.arange(count, dtype=np.int32)
-    scratch = np.empty(count + 1, F32), np.empty(count + 1, np.int32), np.empty(2 * count + 2, np.int32)
-    _summarise(contours, ranked, families, observed, frames, *scratch, np.empty(2 * _LP_ORDER + 2), out)
+    scratch = np.empty(count, F32), *np.empty((2, count + PADDING), np.int32), np.empty(2 * _LP_ORDER + 2)
+    _summarise(contours, wanted, observed, frames, *scratch, out)
     out[np.isinf(out)] = np.nan
     return out
 
@@ -84,36 +77,33 @@ def _means(x: Vector, out: Vector) -> None:
 
 
 @helper
-def _percentile(ranked: Vector, share: float) -> float:
-    place = share * (len(ranked) - 1)
-    i = int(place)
-    return ranked[i] + (place - i) * (np.float64(ranked[min(i + 1, len(ranked) - 1)]) - ranked[i])
-
-
-@helper
-def _order(x: Vector, t: Indices, ranked: Vector, count: Int, out: Vector) -> None:
-    low, high = ranked[0], ranked[-1]
+def _extremes(x: Vector, t: Indices, low: F32, high: F32, count: Int, out: Vector) -> None:
     at_low = at_high = last = np.int32(count)
     for i in range(len(x)):
         frame = t[i]
         at_low, at_high = min(at_low, frame if x[i] == low else last), min(at_high, frame if x[i] == high else last)
     out[0], out[1], out[2], out[3], out[4] = low, high, high - low, at_high / (count - 1), at_low / (count - 1)
-    p1, p20, p25 = _percentile(ranked, 0.01), _percentile(ranked, 0.2), _percentile(ranked, 0.25)
-    p50 = _percentile(ranked, 0.5)
-    p75, p80, p99 = _percentile(ranked, 0.75), _percentile(ranked, 0.8), _percentile(ranked, 0.99)
-    out[5], out[6], out[7], out[8], out[9], out[10], out[11], out[12] = p1, p20, p25, p50, p50, p75, p80, p99
-    out[13], out[14], out[15], out[16], out[17] = p50 - p25, p75 - p50, p75 - p25, p99 - p1, p80 - p20
 
 
 @helper
-def _levels(ranked: Vector, out: Vector) -> None:
+def _quartiles(keys: Indices, n: int, low: F32, high: F32, out: Vector) -> None:
+    for k, share in enumerate((0.01, 0.25, 0.5, 0.75, 0.99)):
+        out[k] = percentile(keys, n, low, high, share)
+    out[5], out[6], out[7], out[8] = out[2] - out[1], out[3] - out[2], out[3] - out[1], out[4] - out[0]
+
+
+@helper
+def _quintiles(keys: Indices, n: int, low: F32, high: F32, out: Vector) -> None:
+    for k, share in enumerate((0.2, 0.5, 0.8)):
+        out[k] = percentile(keys, n, low, high, share)
+    out[3] = out[2] - out[0]
+
+
+@helper
+def _levels(keys: Indices, n: int, low: F32, high: F32, out: Vector) -> None:
     for k, share in enumerate((0.25, 0.5, 0.75, 0.9)):
-        level = ranked[0] + share * (np.float64(ranked[-1]) - ranked[0])
-        below, left = 0, len(ranked)  # bisection: the values not above the level are the first `below + 1`
-        while left > 1:
-            half = left // 2
-            below, left = below + half * (ranked[np.uint64(below + half)] <= level), left - half
-        out[k], out[4 + k] = (len(ranked) - below - 1) / len(ranked), (below + 1) / len(ranked)
+        below = count_up_to(keys, F32(low + share * (np.float64(high) - low)))
+        out[k], out[4 + k] = (n - below) / n, below / n
 
 
 @helper
@@ -197,8 +187,7 @@ def _defined(contour: Vector, values: Vector, frames: Indices) -> int:
 @kernel
 def _summarise(
     contours: Matrix,
-    sorted_rows: Matrix,
-    families: Indices,
+    wanted: Matrix,
     observed: Int,
     every_frame: Indices,
     values: Vector,
@@ -207,37 +196,39 @@ def _summarise(
     scratch: Doubles,
     results: Matrix,
 ) -> None:
-    count, seconds, row = contours.shape[1], observed / FRAME_RATE, 0
+    count, seconds = contours.shape[1], observed / FRAME_RATE
     for c in range(len(contours)):
-        x, t, wanted, out = contours[c], every_frame, families[c], results[c]
+        x, t, want, out = contours[c], every_frame, wanted[c], results[c]
         mean = _mean(x)
         if np.isnan(mean):
             n = _defined(x, values, frames)
             x, t = values[:n], frames[:n]
             mean = _mean(x)
-        ranked = x
-        if wanted & _RANKED:
-            ranked, row = sorted_rows[row, : len(x)], row + 1
-        if wanted & 1 << 9:
+        if want[RUNS]:
             runs = _segments(x, t, F32(np.inf), marks, out[RUNS:]) if len(x) else 0
             out[RUNS + 4], out[RUNS + 5] = len(x) / observed, runs / seconds
         if len(x) == 0:
             continue
-        if wanted & 1 << 0:
+        keys, low, high = keyed(x, marks)
+        if want[QUARTILES]:
+            _quartiles(keys, len(x), low, high, out[QUARTILES:])
+        if want[QUINTILES]:
+            _quintiles(keys, len(x), low, high, out[QUINTILES:])
+        if want[LEVELS]:
+            _levels(keys, len(x), low, high, out[LEVELS:])
+        if want[EXTREMES]:
+            _extremes(x, t, low, high, count, out[EXTREMES:])
+        if want[MOMENTS]:
             _moments(x, mean, out[MOMENTS:])
-        if wanted & 1 << 1:
+        if want[MEANS]:
             _means(x, out[MEANS:])
-        if wanted & 1 << 2:
-            _order(x, t, ranked, count, out[ORDER:])
-        if wanted & 1 << 3:
-            _levels(ranked, out[LEVELS:])
-        if wanted & 1 << 4:
+        if want[TRENDS]:
             _trends(x, t, out[TRENDS:])
-        if wanted & 1 << 5:
+        if want[SEGMENTS]:
             _segments(x, t, F32(mean), marks, out[SEGMENTS:])
-        if wanted & 1 << 6:
+        if want[PREDICTION]:
             _prediction(x, scratch, out[PREDICTION:])
-        if wanted & 1 << 7:
-            peaks(x, t, mean, ranked[0], ranked[-1], seconds, marks, out[PEAKS:])
-        if wanted & 1 << 8:
+        if want[PEAKS]:
+            peaks(x, t, mean, low, high, seconds, marks, out[PEAKS:])
+        if want[REGRESSION]:
             _regression(x, t, mean, count, out[REGRESSION:])

@@ -27,7 +27,7 @@ def harmonic_ratio(signal: Vector, f0: Vector) -> Vector:
 
 def perturbation(signal: Vector, f0: Vector) -> Matrix:
     """Local jitter, jitter of differences, local shimmer, and that in dB. NaN where too few cycles are found."""
-    most = int(np.nansum(f0) * HOP / RATE * 1.3) + len(f0)
+    most = int(np.nansum(f0) * HOP / RATE * 2) + len(f0)
     cycles = np.empty((3, most), F32)
     found = _cycles(signal, f0, np.empty((2, _LAGS), F32), cycles)
     out = np.full((4, len(f0)), NAN)
@@ -74,12 +74,14 @@ def _extremes(x: Vector) -> tuple[int, int]:
 
 
 @helper
-def _swing(signal: Vector, start: int, length: int) -> F32:
-    """Peak-to-peak amplitude, interpolated between samples."""
-    low, high = _extremes(signal[start : start + length])
+def _pulse(signal: Vector, start: int, length: int) -> tuple[int, F32]:
+    """Where a cycle has its strongest peak, and its peak-to-peak amplitude, interpolated between samples."""
+    cycle = signal[start : start + length]
+    low, high = _extremes(cycle)
     low, high = start + low, start + high
     top = vertex(signal[high - 1], signal[high], signal[high + 1])[1]
-    return top + vertex(-signal[low - 1], -signal[low], -signal[low + 1])[1]
+    bottom = -vertex(-signal[low - 1], -signal[low], -signal[low + 1])[1]
+    return high if (top + bottom) * length >= 2 * total(cycle) else low, top - bottom
 
 
 @helper
@@ -114,6 +116,7 @@ def _next_cycle(signal: Vector, start: int, expected: F32, scratch: Matrix) -> F
 def _cycles(signal: Vector, f0: Vector, scratch: Matrix, cycles: Matrix) -> int:
     """Walk each voiced run cycle by cycle. Fills in start, period and amplitude, and returns how many there are.
 
+    A cycle is kept starting a quarter period before its strongest peak, so that it holds one pulse and its ringing.
     A NaN period breaks the chain: no difference is taken across it.
     """
     count, start, locked = 0, PAD, False
@@ -124,19 +127,18 @@ def _cycles(signal: Vector, f0: Vector, scratch: Matrix, cycles: Matrix) -> int:
             continue
         expected = F32(RATE) / f0[t]
         length = int(expected)
-        if not locked:  # begin a little before the strongest peak, so that a cycle holds one pulse and its ringing
-            low, high = _extremes(signal[start : start + length])
-            mean = total(signal[start : start + length]) / length
-            peak = high if signal[start + high] - mean > mean - signal[start + low] else low
-            start += (peak - length // 4) % length
+        if not locked:
+            start += (_pulse(signal, start, length)[0] - start - length // 4) % length
         ahead = (start + length - PAD) // HOP
         period = NAN
         if start + 2 * length <= PAD + len(f0) * HOP and not np.isnan(f0[ahead]):
             period = _next_cycle(signal, start, F32(RATE) / f0[ahead], scratch)
         locked = not np.isnan(period)
-        cycles[0, count], cycles[1, count], cycles[2, count] = start, period, _swing(signal, start, length)
+        peak, swing = _pulse(signal, start, length)
+        cycles[0, count], cycles[1, count], cycles[2, count] = start, period, swing
         count += 1
-        start += int(period + 0.5) if locked else length
+        drift = min(max(peak - length // 4 - start, -length // 8), length // 8)
+        start += int(period + 0.5) + drift if locked else length
     return count
 
 
