@@ -145,7 +145,7 @@ _ALL = [
     Descriptor("shimmerdB", _perturbation, 3, "voice", "dB", "Mean absolute level difference of consecutive cycles"),
     *(descriptor for n in (1, 2, 3) for descriptor in (
         Descriptor(f"F{n}frequency", _resonances, 3 * n - 3, "voice", "Hz",
-                   f"Resonance {n}, counting those above 150 Hz and under 1,000 Hz wide, of an order-11 linear "
+                   f"Resonance {n}, counting those above 50 Hz and under 1,000 Hz wide, of an order-12 linear "
                    "predictor of the pre-emphasised band below 5.5 kHz"),
         Descriptor(f"F{n}bandwidth", _resonances, 3 * n - 2, "voice", "Hz", "The -3 dB width of that resonance"),
         Descriptor(f"F{n}amplitude", _resonances, 3 * n - 1, "voice", "dB",

@@ -6,9 +6,9 @@ from .frames import F32, NAN, Window, gaussian, largest, power_spectra, vertex
 from .jit import Indices, Int, Matrix, Vector, helper, kernel
 
 CEILING = 5500.0  # hertz: the band that the predictor models, as if sampled at twice this
-ORDER = 11  # five resonances, and a real pole for the tilt
+ORDER = 12  # five resonances, and two poles for the voice's own spectrum
 WIDEST = 1000.0  # hertz: a pole with a wider band shapes the spectrum but is no formant
-LOWEST = 150.0
+LOWEST = 50.0
 WINDOW = Window.of(gaussian(960, 192), size=1024, bins=352)
 BIN_HERTZ = float(WINDOW.hertz[1])
 

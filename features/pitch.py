@@ -20,11 +20,13 @@ WINDOW = Window.of(gaussian(240, 52), size=256, rate=RATE // DECIMATION)
 BINS = len(WINDOW.hertz)
 STEPS = 32  # candidate pitches an octave
 COMPRESSION = 0.88  # the weight of each harmonic relative to the one below
+TOOTH = (30.0, 0.02)  # half the width of a comb's tooth: hertz, plus a share of its frequency
+RINGING = 0.006  # seconds; shorter periods must repeat for this long, which a ringing formant does not
 CANDIDATES = 4  # a frame; the state after them is "unvoiced"
 
 # The path's score, in units of correlation.
-VOICING = 0.42  # what an unvoiced frame earns
-SALIENCE = 0.35  # what a candidate loses with no harmonic sum at all, against the frame's best
+VOICING = 0.47  # what an unvoiced frame earns
+SALIENCE = 0.6  # what a candidate loses with no harmonic sum at all, against the frame's best
 JUMP = 1.0  # lost per octave between frames
 SWITCH = 0.45  # lost where voicing starts or stops
 QUIET = (-20.0, -35.0)  # dB under the loudest frame, where being unvoiced begins to earn more and where it is certain
@@ -73,19 +75,31 @@ def track(signal: Vector, middles: Indices, limits: PitchRange) -> Matrix:
 def _tables(limits: PitchRange) -> tuple[Matrix, Matrix, Vector]:
     """Combs [bin, pitch], autocorrelation cosines [pitch, bin], and the weight of each bin."""
     steps = np.arange(-1, np.ceil(STEPS * np.log2(limits.high / limits.low)) + 2)
-    harmonic = WINDOW.hertz / (limits.low * 2 ** (steps[:, None] / STEPS))
-    cosines = np.cos(2 * np.pi * harmonic)
-    # Teeth on the harmonics and notches between them, so that noise sums to nothing and double the pitch loses.
-    envelope = np.clip(2 * harmonic - 0.5, 0, 1) * COMPRESSION ** np.maximum(harmonic - 1, 0)
-    envelope *= np.clip((WINDOW.hertz[-1] - WINDOW.hertz) / 400, 0, 1)
-    combs = envelope * cosines
-    combs -= envelope * combs.sum(axis=1, keepdims=True) / envelope.sum(axis=1, keepdims=True)
+    f0 = limits.low * 2 ** (steps[:, None] / STEPS)
+    emphasis = WINDOW.hertz**4 / (WINDOW.hertz**4 + limits.low**4)  # against rumble below the range
+    return np.ascontiguousarray(_combs(f0).T, F32), _cosines(f0).astype(F32), emphasis.astype(F32)
+
+
+def _combs(f0: np.ndarray) -> np.ndarray:
+    """Teeth on the harmonics, lowered until noise sums to nothing. What lies between them then counts against."""
+    hertz = WINDOW.hertz
+    harmonic = hertz / f0
+    distance = np.abs(harmonic - np.maximum(np.round(harmonic), 1)) * f0
+    teeth = np.cos(np.pi / 2 * np.minimum(distance / np.minimum(f0 / 2, TOOTH[0] + TOOTH[1] * hertz), 1)) ** 2
+    weight = COMPRESSION ** np.maximum(harmonic - 1, 0) * np.minimum(np.minimum(hertz / 60, (hertz[-1] - hertz) / 400), 1)
+    return weight * (teeth - np.average(teeth, axis=1, weights=weight, keepdims=True))
+
+
+def _cosines(f0: np.ndarray) -> np.ndarray:
+    """Weights on the power spectrum that give the autocorrelation at a period, averaged with that at its multiples."""
+    periods = np.arange(1, RINGING * f0.max() + 1)[:, None, None]
+    cosines = np.cos(2 * np.pi * periods * WINDOW.hertz / f0)
     # Dividing by the taper's own autocorrelation undoes its decay with the lag (Boersma 1993).
     taper = np.abs(np.fft.rfft(WINDOW.taper.astype(float), WINDOW.size)[:BINS]) ** 2
     taper[0] /= 2
-    cosines /= np.maximum(cosines @ taper / taper.sum(), 0.3)[:, None]
-    emphasis = WINDOW.hertz**4 / (WINDOW.hertz**4 + limits.low**4)  # against rumble below the range
-    return np.ascontiguousarray(combs.T, F32), cosines.astype(F32), emphasis.astype(F32)
+    cosines /= np.maximum(cosines @ taper / taper.sum(), 0.3)[..., None]
+    weights = np.maximum(0, 1 - (periods - 1) / f0 / RINGING)
+    return np.sum(weights * cosines, axis=0) / weights.sum(axis=0)
 
 
 @kernel
