@@ -19,7 +19,9 @@ PEER_SETS = {"egemaps": "eGeMAPSv02", "gemaps": "GeMAPSv01b", "compare": "ComPar
 
 def audio_files(folder, most=None):
     """The audio under a folder, in a random but fixed order."""
-    files = sorted(path for path in Path(folder).rglob("*") if path.suffix in {".wav", ".flac", ".opus", ".ogg", ".mp3"})
+    files = sorted(
+        path for path in Path(folder).rglob("*") if path.suffix in {".wav", ".flac", ".opus", ".ogg", ".mp3"}
+    )
     return [files[i] for i in np.random.default_rng(0).permutation(len(files))[:most]]
 
 

@@ -57,7 +57,9 @@ def synthetic(seed):
     trackers["openSMILE"] = opensmile
     rng = np.random.default_rng(seed)
     voices = [Voice(hz, 1 + 0.4 * np.log2(hz / 100) / 2, rng.uniform(0.02, 0.15)) for hz in np.geomspace(95, 380, 30)]
-    spoken = [speak(voice, Manner(melody=rng.uniform(0.1, 0.3), effort=rng.uniform(0.6, 2)), 3, rng) for voice in voices]
+    spoken = [
+        speak(voice, Manner(melody=rng.uniform(0.1, 0.3), effort=rng.uniform(0.6, 2)), 3, rng) for voice in voices
+    ]
     times = np.arange(0.055, 2.95, 0.01)
     truth = np.concatenate([utterance.f0[(times * RATE).astype(int)] for utterance in spoken])
     print_header("Voicing / octave errors, %", *trackers)

@@ -1,0 +1,5 @@
+"""The Dask engine."""
+
+from .engine import DaskEngine
+
+__all__ = ["DaskEngine"]

@@ -47,7 +47,9 @@ class _Nameless:
 
 
 @contextlib.contextmanager
-def open_audio(path: str | os.PathLike[str], *, channel: int | None = None, until: float | None = None) -> Iterator[Audio]:
+def open_audio(
+    path: str | os.PathLike[str], *, channel: int | None = None, until: float | None = None
+) -> Iterator[Audio]:
     """Decode a file, or at least its first `until` seconds, or raise `AudioError`."""
     name = os.fspath(path)
     with Spool() as samples:
@@ -62,6 +64,14 @@ def open_audio(path: str | os.PathLike[str], *, channel: int | None = None, unti
         if not len(samples):
             raise AudioError(name, *(("corrupt", "no packet decodes") if reader.damaged else ("empty", "no samples")))
         yield Audio(samples, reader.rate, reader.channels, reader.damaged)
+
+
+def claimed_seconds(path: str) -> float:
+    """The length that the header claims, within what the file's size allows: good for planning work, and no more."""
+    with _container(path) as container:
+        size = Path(path).stat().st_size
+        claimed = (container.duration or 0) / av.time_base
+    return claimed if 0 < claimed < size / 100 else size / 16_000
 
 
 @contextlib.contextmanager
@@ -165,6 +175,8 @@ def _arrays(frames: Iterator[Any], size: int, channels: int) -> Iterator[np.ndar
             if joined.format.is_planar:
                 yield to_float(np.stack([np.frombuffer(plane, dtype, joined.samples) for plane in joined.planes]))
             else:
-                yield to_float(np.frombuffer(joined.planes[0], dtype, joined.samples * channels).reshape(-1, channels).T)
+                yield to_float(
+                    np.frombuffer(joined.planes[0], dtype, joined.samples * channels).reshape(-1, channels).T
+                )
         for first in range(0, gap or 0, size):
             yield np.full((channels, min(size, (gap or 0) - first)), np.nan, np.float32)

@@ -1,5 +1,6 @@
 """Reading text files that people wrote."""
 
+import json
 import os
 import tomllib
 from pathlib import Path
@@ -10,7 +11,7 @@ from .errors import VoxmineError
 
 def decode(data: bytes, name: str) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode(json.detect_encoding(data))  # UTF-8, or the UTF that its first bytes announce
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise VoxmineError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import os
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..corpus.audio import RATE, Samples, from_array, span_of
+from ..corpus.audio import RATE, Samples, Span, from_array, span_of
 from ..corpus.errors import VoxmineError
 from .declare import FeatureSet
 from .extractor import column_names
@@ -45,21 +46,8 @@ def extract(
     """
     chosen, windows = feature_set(features, pitch_range), Windows.of(window, step, level)
     columns = _columns(chosen, level)
-    with contextlib.ExitStack() as stack:
-        samples: Samples
-        if isinstance(audio, str | os.PathLike):
-            from ..corpus.decode import open_audio
-
-            decoded = stack.enter_context(open_audio(audio, channel=channel, until=end))
-            name, samples, rate = os.fspath(audio), decoded.samples, float(decoded.rate)
-        elif sample_rate is None:
-            raise VoxmineError("An array has no sample rate of its own. Pass it, as in extract(samples, 16000).")
-        else:
-            name, samples, rate = "The audio", from_array(audio, sample_rate, channel), sample_rate
-        span = span_of(name, samples, start, end)
+    with opened_span(audio, sample_rate, start, end, channel) as span:
         parts = list(measure_rows(span, chosen, level, windows, threads))
-        for caution in cautions(span, rate):
-            warnings.warn(f"{name}: {caution}", stacklevel=2)
     if level == "functionals" and not windows:
         return pd.DataFrame(parts[0].values, columns=columns.view(), copy=False)
     starts, ends = (np.concatenate([np.empty(0), *(getattr(p, side) for p in parts)]) for side in ("starts", "ends"))
@@ -68,6 +56,32 @@ def extract(
         index = pd.MultiIndex.from_arrays([starts / RATE, ends / RATE], names=["start", "end"])
     values = np.concatenate([np.empty((0, len(columns)), np.float32), *(part.values for part in parts)])
     return pd.DataFrame(values, index, columns.view(), copy=False)
+
+
+@contextlib.contextmanager
+def opened_span(
+    audio: str | os.PathLike[str] | ArrayLike,
+    rate: float | None,
+    start: float | None,
+    end: float | None,
+    channel: int | None,
+) -> Iterator[Span]:
+    """A span of a file or an array, with a warning of anything that limits what can be measured in it."""
+    with contextlib.ExitStack() as stack:
+        samples: Samples
+        if isinstance(audio, str | os.PathLike):
+            from ..corpus.decode import open_audio
+
+            decoded = stack.enter_context(open_audio(audio, channel=channel, until=end))
+            name, samples, rate, damaged = os.fspath(audio), decoded.samples, decoded.rate, decoded.damaged
+        elif rate is None:
+            raise VoxmineError("An array has no sample rate of its own. Pass it, as in extract(samples, 16000).")
+        else:
+            name, samples, damaged = "The audio", from_array(audio, rate, channel), 0
+        span = span_of(name, samples, start, end)
+        for reason, detail in cautions(span, rate, damaged):
+            warnings.warn(f"{name}: {reason} ({detail})", stacklevel=4)
+        yield span
 
 
 @functools.lru_cache(maxsize=32)

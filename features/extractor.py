@@ -78,6 +78,8 @@ class Extractor:
         The contours of a long clip wait in a temporary file and are summarised a few at a time.
         """
         count, height, observed = len(samples) // HOP, len(self._wanted), 0
+        if on_frames and not count:
+            on_frames(0, [np.empty((0, len(rows)), F32) for rows in self._frame_rows])
         with Spool() as spool:
             for stretch in self._plan.stretches(samples, threads):
                 if on_frames:

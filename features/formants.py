@@ -63,7 +63,10 @@ def _roots(z: Vector) -> None:
         moving = 0
         for i in range(ORDER):
             for lane in range(_LANES):
-                z[_STEP + lane], z[_STEP + _LANES + lane] = z[_REAL + i * _LANES + lane], z[_IMAGINARY + i * _LANES + lane]
+                z[_STEP + lane], z[_STEP + _LANES + lane] = (
+                    z[_REAL + i * _LANES + lane],
+                    z[_IMAGINARY + i * _LANES + lane],
+                )
             for lane in range(_LANES):
                 x, y = z[_STEP + lane], z[_STEP + _LANES + lane]
                 px, py, qx, qy = F32(1), F32(0), F32(1), F32(0)
@@ -120,7 +123,10 @@ def _formants(autocorrelation: Matrix, z: Vector, scratch: Matrix, out: Matrix) 
 @helper
 def _level(power: Vector, hertz: F32, reach: F32) -> F32:
     """Decibels of the highest peak within `reach` of a frequency. A Gaussian's peak is a parabola in decibels."""
-    low, high = max(1, int((hertz - reach) / BIN_HERTZ + 0.5)), min(len(power) - 2, int((hertz + reach) / BIN_HERTZ + 0.5))
+    low, high = (
+        max(1, int((hertz - reach) / BIN_HERTZ + 0.5)),
+        min(len(power) - 2, int((hertz + reach) / BIN_HERTZ + 0.5)),
+    )
     if low > high:
         return NAN
     top, k = largest(power[low : high + 1]), low

@@ -101,7 +101,11 @@ _ALL = [
         ("peakMeanMeanDist", "x", "That less the contour's mean"),
         ("peakMeanRel", "", "`(peakMeanAbs - min) / range`"),
         ("minRangeRel", "", "Highest less lowest valley, over the range. A valley is a peak of the negated contour"),
-        ("meanRisingSlope", "x/s", "Mean slope of the rises: from a low to the next high, over a tenth of the range up"),
+        (
+            "meanRisingSlope",
+            "x/s",
+            "Mean slope of the rises: from a low to the next high, over a tenth of the range up",
+        ),
         ("stddevRisingSlope", "x/s", "Deviation of those slopes"),
         ("meanFallingSlope", "x/s", "Mean steepness of the falls, as a positive number"),
         ("stddevFallingSlope", "x/s", "Deviation of those"),
@@ -109,7 +113,11 @@ _ALL = [
     ),
     *_family(
         st.REGRESSION,
-        ("linregc1", "x", "`a` of the least-squares line `a u + b`; `u` runs from 0 at the first frame to 1 at the last"),
+        (
+            "linregc1",
+            "x",
+            "`a` of the least-squares line `a u + b`; `u` runs from 0 at the first frame to 1 at the last",
+        ),
         ("linregc2", "x", "`b` of that line"),
         ("linregerrQ", "x²", "Its mean square error"),
         ("qregc1", "x", "`a` of the least-squares parabola `a u² + b u + c`"),

@@ -86,7 +86,9 @@ def _combs(f0: np.ndarray) -> np.ndarray:
     harmonic = hertz / f0
     distance = np.abs(harmonic - np.maximum(np.round(harmonic), 1)) * f0
     teeth = np.cos(np.pi / 2 * np.minimum(distance / np.minimum(f0 / 2, TOOTH[0] + TOOTH[1] * hertz), 1)) ** 2
-    weight = COMPRESSION ** np.maximum(harmonic - 1, 0) * np.minimum(np.minimum(hertz / 60, (hertz[-1] - hertz) / 400), 1)
+    weight = COMPRESSION ** np.maximum(harmonic - 1, 0) * np.minimum(
+        np.minimum(hertz / 60, (hertz[-1] - hertz) / 400), 1
+    )
     return weight * (teeth - np.average(teeth, axis=1, weights=weight, keepdims=True))
 
 

@@ -1,7 +1,7 @@
 """The rows that a span of audio gives: one, one a window, or one a frame."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..corpus.errors import VoxmineError
 from .declare import FeatureSet
 from .extractor import extractor_for
 from .frames import HOP
-from .jit import Matrix
+from .jit import Matrix, Vector
 from .threads import in_order
 
 _WINDOWS_AT_ONCE = 32
@@ -56,22 +56,31 @@ def measure_rows(
         for first, (values,) in extractor.frames(span, threads=threads):
             starts = span.start + HOP * np.arange(first, first + len(values))
             yield Rows(starts, starts + HOP, values)
-    elif windows is None or windows.length >= len(span):
-        yield Rows(np.array([span.start]), np.array([span.end]), extractor.functionals(span, threads=threads)[0][None])
     else:
-        every = range(span.start, span.end - windows.length + 1, windows.step)
-
-        def measure(first: int) -> Rows:
-            starts = every[first : first + _WINDOWS_AT_ONCE]
-            values = [extractor.functionals(Span(span.whole, start, start + windows.length))[0] for start in starts]
-            return Rows(np.array(starts), np.array(starts) + windows.length, np.stack(values))
-
-        yield from in_order(measure, range(0, len(every), _WINDOWS_AT_ONCE), threads)
+        yield from window_rows(span, lambda part, n: extractor.functionals(part, threads=n)[0], windows, threads)
 
 
-def cautions(span: Span, rate: float) -> Iterator[str]:
-    """What a user should know about the values of this span."""
+def window_rows(
+    span: Span, measure: Callable[[Span, int], Vector], windows: Windows | None, threads: int
+) -> Iterator[Rows]:
+    """`measure(part, threads)` of the whole span, or of each window that fits in it."""
+    if windows is None or windows.length >= len(span):
+        return iter([Rows(np.array([span.start]), np.array([span.end]), measure(span, threads)[None])])
+    every = range(span.start, span.end - windows.length + 1, windows.step)
+
+    def some(first: int) -> Rows:
+        starts = np.array(every[first : first + _WINDOWS_AT_ONCE])
+        values = [measure(Span(span.whole, start, start + windows.length), 1) for start in starts.tolist()]
+        return Rows(starts, starts + windows.length, np.stack(values))
+
+    return in_order(some, range(0, len(every), _WINDOWS_AT_ONCE), threads)
+
+
+def cautions(span: Span, rate: float, damaged: int = 0) -> Iterator[tuple[str, str]]:
+    """What a user should know about the values of this span: each a reason and a detail."""
     if len(span) < HOP:
-        yield f"{1000 * len(span) / RATE:.3g} ms is less than one 10 ms frame, so nothing is defined"
+        yield "too short", f"{1000 * len(span) / RATE:.3g} ms is less than one 10 ms frame, so nothing is defined"
     if rate < NARROW:
-        yield f"at {rate:g} Hz it has nothing above {rate / 2:g} Hz, so its spectral values differ from wide-band audio's"
+        yield "narrow band", f"nothing lies above {rate / 2:g} Hz, so spectral values differ from wide-band audio's"
+    if damaged:
+        yield "damaged", f"{damaged} packets could not be decoded; the rest was measured"

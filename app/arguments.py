@@ -1,0 +1,255 @@
+"""The command line. An option's destination is the keyword of the stage that it goes to, and is absent unless given."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+SOURCES = "a file, a folder, a glob in quotes, or a table (CSV, TSV, XLSX, Parquet) with a `file` column"
+SETS = "egemaps, gemaps, compare, is12, bags, or a .toml file that declares a set"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+class _Pairs(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, text: Any, option: Any = None) -> None:
+        ours, equals, theirs = text.partition("=")
+        if not (ours and equals and theirs):
+            parser.error(f"{option} {text} should be OURS=THEIRS, as in {option} file=path")
+        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {ours: theirs})
+
+
+def _count(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    return _count(text, 1)
+
+
+def _corpus(p: _Parser) -> None:
+    p.add_argument("corpus", metavar="CORPUS", help="a folder, or an fsspec URL such as s3://bucket/name")
+
+
+def _sources(nargs: str) -> Callable[[_Parser], Any]:
+    return lambda p: p.add_argument("sources", metavar="SOURCE", nargs=nargs, default=[], help=SOURCES)
+
+
+def _columns(p: _Parser) -> None:
+    p.add_argument(
+        "--column", dest="columns", action=_Pairs, metavar="OURS=THEIRS", help="read a header as ours, as in file=path"
+    )
+
+
+def _sets(text: str) -> Callable[[_Parser], Any]:
+    return lambda p: p.add_argument("--set", dest="sets", action="append", metavar="NAME", help=text)
+
+
+def _attributes(p: _Parser) -> None:
+    text = "a well-known name such as emotion, or NAME:clip|speaker:class|tags|number[:CLASS,CLASS]; can be repeated"
+    p.add_argument("--attribute", dest="attributes", action="append", metavar="NAME", help=text)
+
+
+def _harvest(p: _Parser) -> None:
+    _columns(p)
+    p.add_argument("--speakers", metavar="NAME", help="sources with the same NAME share their speaker ids")
+    p.add_argument("--own-licence", dest="licence", metavar="TEXT", help="the licence of rows that state none")
+
+
+def _measuring(p: _Parser) -> None:
+    p.add_argument(
+        "--pitch-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="in hertz; by default the set's own"
+    )
+    p.add_argument(
+        "--channel", type=_count, metavar="N", help="measure this channel, counted from 0, and not their mix"
+    )
+
+
+def _extract(p: _Parser) -> None:
+    _sets(f"{SETS}; adds to the corpus's sets (default: egemaps)")(p)
+    text = "auto keeps up to 20 s whole and cuts the rest at pauses (default); vad cuts all; none never cuts or drops"
+    p.add_argument("--segment", choices=["auto", "vad", "none"], type=str.lower, help=text)
+    p.add_argument(
+        "--descriptors", action=argparse.BooleanOptionalAction, help="store the frame descriptors (default: yes)"
+    )
+    _measuring(p)
+
+
+def _size(p: _Parser) -> None:
+    p.add_argument("--size", type=_positive, metavar="N", help="audio words (default: 500)")
+
+
+def _seed(p: _Parser) -> None:
+    p.add_argument("--seed", type=_count, metavar="N", help="of every random choice (default: 0)")
+
+
+def _codebook(p: _Parser) -> None:
+    _size(p)
+    p.add_argument(
+        "--set", dest="descriptors_of", metavar="NAME", help="whose descriptors to use (default: the first extracted)"
+    )
+    _seed(p)
+
+
+def _answers(budget: str) -> Callable[[_Parser], None]:
+    def add(p: _Parser) -> None:
+        p.add_argument(
+            "--oracle", metavar="TABLE", help="true values that stand in for people: `file` and a column an attribute"
+        )
+        p.add_argument("--budget", type=_count, metavar="N", help=f"{budget} (default: 200)")
+
+    return add
+
+
+def _grow(p: _Parser) -> None:
+    _attributes(p)
+    _answers("the corpus's total of answers, over all attributes")(p)
+    p.add_argument(
+        "--target", type=float, metavar="SHARE", help="stop asking once this share of labels should be right"
+    )
+    p.add_argument(
+        "--strategy", choices=["coverage", "margin", "random"], help="how to choose questions (default: coverage)"
+    )
+    p.add_argument(
+        "--self-training",
+        action=argparse.BooleanOptionalAction,
+        help="let unlabelled clips teach, where that helps (default: yes)",
+    )
+    _seed(p)
+
+
+def _audio(p: _Parser) -> None:
+    p.add_argument("--no-audio", dest="audio", action="store_false", help="export no audio column")
+
+
+def _export(p: _Parser) -> None:
+    p.add_argument("out", metavar="OUT", help="a new folder, or an earlier export")
+    p.add_argument("--format", metavar="NAME", help="parquet")
+    _sets("add this set's features as columns")(p)
+    _audio(p)
+    p.add_argument("--certified", action="store_true", help="leave empty the model labels that no certificate covers")
+
+
+def _engine(p: _Parser) -> None:
+    where = p.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=_positive, metavar="N", help="start a local Dask cluster of N workers")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
+
+
+def _threads(p: _Parser) -> None:
+    p.add_argument("--threads", "--workers", type=_positive, metavar="N", help="by default one a core")
+
+
+def _json(p: _Parser) -> None:
+    p.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _out(text: str, **options: Any) -> Callable[[_Parser], Any]:
+    return lambda p: p.add_argument("-o", "--out", metavar="OUT", help=text, **options)
+
+
+def _features(p: _Parser) -> None:
+    p.add_argument("--set", metavar="NAME", help=f"{SETS} (default: egemaps)")
+    p.add_argument(
+        "--level", choices=["functionals", "lld", "deltas"], help="a row an input (default), or a row every 10 ms"
+    )
+    p.add_argument("--window", type=float, metavar="SECONDS", help="functionals of sliding windows of this length")
+    p.add_argument("--step", type=float, metavar="SECONDS", help="between windows (default: their length)")
+    p.add_argument("--corpus", metavar="CORPUS", help="whose codebook `bags` uses")
+
+
+def _plot(p: _Parser) -> None:
+    p.add_argument("audio", metavar="FILE")
+    text = "a descriptor such as F0, loudness or F1frequency; can be repeated (default: pitch, formants and loudness)"
+    p.add_argument("--contour", dest="contours", action="append", metavar="NAME", help=text)
+    for side in ("start", "end"):
+        p.add_argument(f"--{side}", type=float, metavar="SECONDS")
+
+
+def _certify(p: _Parser) -> None:
+    p.add_argument("--attribute", required=True, metavar="NAME")
+    p.add_argument(
+        "--precision", required=True, type=float, metavar="P", help="the share that must be right, such as 0.9"
+    )
+    _answers("this model's total of audit answers")(p)
+
+
+def _evaluate(p: _Parser) -> None:
+    _attributes(p)
+    _sets("join these sets' features (default: the widest extracted)")(p)
+    p.add_argument("--model", metavar="NAME", help="svm")
+    _seed(p)
+
+
+def _import(p: _Parser) -> None:
+    p.add_argument("table", metavar="TABLE", help="keyed by file or by speaker; or by clip_id, for answers")
+    p.add_argument("--rater", metavar="NAME", help="the rows are this person's answers")
+
+
+def _problems(p: _Parser) -> None:
+    p.add_argument("--problems", action="store_true", help="list every item that failed or was skipped")
+
+
+def _demo(p: _Parser) -> None:
+    p.add_argument("corpus", metavar="CORPUS", nargs="?", default="demo-corpus", help="default: demo-corpus")
+
+
+_TABLE = _out("a .parquet, .csv or .arff file, or - for CSV on standard output", required=True)
+_CSV = _out("a .csv file (default: standard output)")
+# fmt: off
+COMMANDS: dict[str, tuple[Any, ...]] = {
+    "run": ("run every stage; the data set lands in CORPUS/export",
+            _corpus, _sources("*"), _harvest, _extract, _size, _grow, _audio, _engine),
+    "demo": ("the same, on voices that it synthesises", _demo, _engine),
+    "harvest": ("add sources to a corpus, or look again at those it has", _corpus, _sources("*"), _harvest, _engine),
+    "extract": ("cut recordings into clips and measure them", _corpus, _extract, _engine),
+    "codebook": ("learn audio words, and give each clip its bag", _corpus, _codebook, _engine),
+    "labels import": ("add a table of labels or answers", _corpus, _import, _attributes, _columns),
+    "labels questions": ("write the queued questions as a table to fill in", _corpus, _CSV),
+    "grow": ("label every clip from few answers",
+             _corpus, _grow, _sets("learn from this set (default: all that are extracted)"), _engine),
+    "certify": ("audit the model's labels, and certify their precision", _corpus, _certify),
+    "export": ("write the data set", _corpus, _export, _engine),
+    "features": ("measure files, with no corpus", _sources("+"), _TABLE, _features, _measuring, _columns, _threads),
+    "plot": ("draw a file's spectrogram with contours", _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),
+    "evaluate": ("test single- and multi-target models on unseen speakers", _corpus, _evaluate, _json, _engine),
+    "predict": ("apply the corpus's models to new audio", _corpus, _sources("+"), _CSV, _columns, _threads),
+    "status": ("say what a corpus holds", _corpus, _json, _problems),
+    "models fetch": ("fetch the speech detector, for machines that will be offline",),
+}
+# fmt: on
+
+
+def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
+    """The command's name, and its arguments by keyword."""
+    name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
+    if name is None:
+        _explain(words)
+    summary, *parts = COMMANDS[name]
+    parser = _Parser(f"voxmine {name}", description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+    for add in parts:
+        add(parser)
+    return name, vars(parser.parse_intermixed_args(words[len(name.split()) :]))
+
+
+def _explain(words: list[str]) -> NoReturn:
+    listing = "\n".join(f"  {name:<17} {summary}" for name, (summary, *_) in COMMANDS.items())
+    parser = _Parser(
+        "voxmine",
+        usage="voxmine COMMAND [--help] ...",
+        description=f"Turn audio into a speech data set labelled for many attributes, with few answers.\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    if words[:1] == ["--version"]:
+        from importlib.metadata import version
+
+        print("voxmine", version("voxmine"))
+    elif not words or {"-h", "--help"} & set(words):
+        parser.print_help()
+    else:
+        parser.error(f"{' '.join(words[:2])!r} is no command; choose from {', '.join(COMMANDS)}")
+    parser.exit()

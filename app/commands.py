@@ -1,0 +1,59 @@
+"""What each command does with its arguments: call its stage, and print the result."""
+
+import json
+from typing import Any
+
+from .. import stages
+from ..corpus.errors import VoxmineError
+
+_HEAVY = {"run", "demo", "harvest", "extract", "codebook", "grow", "export", "evaluate"}
+_STAGES = {"labels import": "import_labels", "labels questions": "questions", "models fetch": "fetch_models"}
+
+
+def execute(command: str, arguments: dict[str, Any]) -> None:
+    if command == "plot":
+        from ..features.plotting import save_plot
+
+        print(save_plot(**arguments))
+        return
+    as_json, problems = arguments.pop("json", False), arguments.pop("problems", False)
+    out = arguments.pop("out", "-") if command in ("predict", "labels questions") else None
+    if out and out != "-" and not out.lower().endswith(".csv"):
+        raise VoxmineError(f"{command} writes CSV, so {out} would mislead. End its name in .csv.")
+    result = _call(command, arguments)
+    if out:
+        _write_csv(result, out)
+    elif as_json:
+        print(json.dumps(result.as_json(), indent=2))
+    elif problems:
+        print("\n".join(map(str, result.problems)) or "No problems.")
+    elif arguments.get("out") != "-":
+        print(result)
+
+
+def _call(command: str, arguments: dict[str, Any]) -> Any:
+    stage = getattr(stages, _STAGES.get(command, command))
+    positional = [arguments.pop("corpus")] if "corpus" in arguments and command != "features" else []
+    positional += arguments.pop("sources", [])
+    if command not in _HEAVY:
+        return stage(*positional, **arguments)
+    from ..cluster import DaskEngine
+
+    with DaskEngine(scheduler=arguments.pop("scheduler", None), workers=arguments.pop("workers", None)) as engine:
+        return stage(*positional, **arguments, engine=engine)
+
+
+def _write_csv(result: Any, out: str) -> None:
+    from ..corpus.sheets import csv_cell, replacing
+
+    if not isinstance(result, str):
+        lines = [",".join(result.columns)]
+        for row in result.itertuples(index=False):
+            cells = (
+                csv_cell(c, path=not i) if isinstance(c, str) else f"{c:.9g}" if c is not None and c == c else ""
+                for i, c in enumerate(row)
+            )
+            lines.append(",".join(cells))
+        result = "\n".join(lines) + "\n"
+    with replacing(out) as file:
+        file.write(result.encode())

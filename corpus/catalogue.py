@@ -1,0 +1,129 @@
+"""Joins over a corpus's narrow tables: which recordings, clips and speakers it has now.
+
+DuckDB does them, spilling to disk when they are large. No audio and no features pass through here.
+"""
+
+import functools
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+import pyarrow as pa
+
+from . import schemas
+from .corpus import Corpus
+from .settings import Source
+from .tables import is_table
+from .votes import journal
+
+_OPTIONS = {"memory_limit": "1GB", "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+# A part is what one listing names: a whole recording, or a span of it. Listings whose file has gone still count,
+# unless the recording has turned up somewhere else.
+_ENTRIES = """
+CREATE MACRO agreed(value) AS CASE WHEN min(value) = max(value) THEN min(value) END;
+CREATE TABLE files AS
+    SELECT * FROM every_file QUALIFY row_number() OVER (PARTITION BY path ORDER BY checked DESC) = 1;
+CREATE TABLE entries AS
+    SELECT l.*, s.rank, s.speakers || '/' || l.speaker AS alias, f.recording_id, f.size, f.modified, f.claimed_seconds,
+           concat(f.recording_id, ':', nullif(l.start, 0), ':', l."end") AS part_id,
+           NOT gone OR bool_and(gone) OVER (PARTITION BY f.recording_id) AS current
+    FROM listings l JOIN sources s USING (source) JOIN files f USING (path) WHERE f.recording_id IS NOT NULL;
+CREATE VIEW copies AS
+    SELECT recording_id, list((path, size, modified) ORDER BY gone, rank, row) AS copies,
+           min(rank::BIGINT << 40 | row) AS position, max(claimed_seconds) AS claimed_seconds
+    FROM (SELECT DISTINCT ON (path) * FROM entries WHERE current ORDER BY rank, row) GROUP BY recording_id;
+"""
+
+# Two sources that give one part the same speaker id mean the same person.
+_SPEAKERS = """
+CREATE TABLE speakers AS
+WITH RECURSIVE aliases AS (SELECT alias, any_value(speaker) AS id, min(rank) AS rank FROM entries
+                           WHERE alias IS NOT NULL GROUP BY alias),
+     named AS (SELECT DISTINCT part_id, speaker, alias FROM entries WHERE alias IS NOT NULL),
+     links AS (SELECT DISTINCT a.alias AS one, b.alias AS other FROM named a JOIN named b USING (part_id, speaker)),
+     reached AS (SELECT * FROM links UNION SELECT r.one, l.other FROM reached r JOIN links l ON r.other = l.one),
+     joined AS (SELECT one AS alias, any_value(id) AS id, arg_min(other, rank) AS speaker_key
+                FROM reached JOIN aliases ON other = alias GROUP BY one)
+SELECT *, CASE WHEN count(DISTINCT speaker_key) OVER (PARTITION BY id) = 1 THEN id ELSE speaker_key END AS speaker
+FROM joined;
+"""
+
+_CLIPS = """
+CREATE TABLE clips AS
+SELECT (row_number() OVER (ORDER BY position, start, "end", clip_id) - 1)::INTEGER AS number, * EXCLUDE (position)
+FROM (
+    SELECT clip_id, c.recording_id, c.start, c."end", min(rank::BIGINT << 40 | row) AS position,
+           arg_min(name, rank::BIGINT << 40 | row) AS source,
+           arg_min(e.source, rank::BIGINT << 40 | row) AS origin, agreed(s.speaker_key) AS speaker_key,
+           agreed(s.speaker) AS speaker, agreed(licence) AS licence,
+           agreed(coalesce(metadata['feed'], metadata['channel'], metadata['uploader'])) AS outlet
+    FROM cut c JOIN entries e USING (part_id) LEFT JOIN speakers s USING (alias) WHERE current GROUP BY ALL
+);
+"""
+
+_SOURCES = pa.schema(
+    {"source": schemas.TEXT, "rank": schemas.WHOLE, "speakers": schemas.TEXT, "table_name": schemas.TEXT}
+)
+
+
+def _source_row(rank: int, source: Source) -> dict[str, object]:
+    table = Path(source.location).name if is_table(source.location) else None
+    return {"source": source.name, "rank": rank, "speakers": source.speakers or source.name, "table_name": table}
+
+
+class Catalogue:
+    """SQL over `listings`, `files`, `entries`, `copies`, `speakers`, `parts`, `cut`, `clips` and `votes`."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self._scratch = tempfile.TemporaryDirectory(prefix="voxmine-")
+        self._db = duckdb.connect(config={**_OPTIONS, "temp_directory": self._scratch.name})
+        self._db.execute("SET enable_progress_bar = false")
+        self.offer(
+            "sources",
+            pa.Table.from_pylist([_source_row(*pair) for pair in enumerate(corpus.settings.sources)], _SOURCES),
+        )
+        self.reread_votes()
+        self.offer_table("listings", "listings", schemas.LISTINGS)
+        self.offer_table("every_file", "files", schemas.FILES)
+        self.offer_table("parts", f"parts/{corpus.cutting}", schemas.PARTS)
+        self.offer_table("cut", f"clips/{corpus.cutting}", schemas.CLIPS)
+        self.offer_table("problems", "problems", schemas.PROBLEMS)
+        self._db.execute(_ENTRIES + _SPEAKERS + _CLIPS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+        self._scratch.cleanup()
+
+    def reread_votes(self) -> None:
+        self.offer("votes", journal(self.corpus.store).to_table())
+
+    def offer(self, name: str, rows: Any) -> None:
+        """Let queries read an Arrow table or data set, or a DataFrame, under `name`."""
+        self._db.register(name, rows)
+
+    def offer_table(self, name: str, table: str, schema: pa.Schema) -> None:
+        self.offer(name, self.corpus.store.dataset(self.corpus.log.shards(table), schema))
+
+    def query(self, sql: str, *parameters: object) -> pa.Table:
+        return self._db.sql(sql, params=parameters or None).to_arrow_table()
+
+    def rows(self, sql: str, *parameters: object) -> list[tuple]:
+        return self._db.execute(sql, parameters).fetchall()
+
+    def stream(self, sql: str, *parameters: object) -> Iterator[tuple]:
+        """Rows a few at a time. No other query may run until they have all been read."""
+        result = self._db.execute(sql, parameters)
+        while rows := result.fetchmany(1024):
+            yield from rows
+
+    @functools.cached_property
+    def count(self) -> int:
+        """The number of clips. Each has a `number` below it, in the order of their sources."""
+        return int(self.rows("SELECT count(*) FROM clips")[0][0])

@@ -1,0 +1,79 @@
+"""Opening a corpus, to read it or as its one writer."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from .errors import VoxmineError, listed
+from .lease import lease
+from .log import Log
+from .schemas import digest
+from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
+from .store import Location, Store
+
+_SHARD = re.compile(r"tables/.+/[0-9a-f]{32}\.parquet")
+
+
+class Corpus:
+    """The settings and the committed shards, as they were when it was opened."""
+
+    def __init__(self, location: Location) -> None:
+        self.store = Store.at(location)
+        if not self.store.exists(FILE):
+            raise VoxmineError(f"{self.store} is not a corpus: it has no {FILE}. Start one with `voxmine harvest`.")
+        self.settings = parse_settings(self.store.read(FILE), f"{self.store}/{FILE}")
+        self.log = Log(self.store)
+
+    def __str__(self) -> str:
+        return str(self.store)
+
+    def read(self, table: str, schema: pa.Schema) -> pa.Table:
+        return self.store.dataset(self.log.shards(table), schema).to_table()
+
+    def record(self, **changes: Any) -> None:
+        """Change sections of `voxmine.toml`."""
+        settings = changed(self.settings, **changes)
+        if settings != self.settings:
+            self.store.replace(FILE, render_settings(settings, self.store.read(FILE)))
+            self.settings = settings
+
+    def replace_table(self, table: str, shards: list[str]) -> None:
+        if shards or self.log.shards(table):
+            self.log.commit(shards, self.log.shards(table))
+
+    @property
+    def cutting(self) -> str:
+        """The key of the settings that decide where clips lie."""
+        extract = self.settings.extract
+        return f"{extract.segment}-{digest(extract.channel)}"
+
+
+@contextlib.contextmanager
+def writing(location: Location, *, create: bool = False) -> Iterator[Corpus]:
+    """The corpus, for as long as no other command writes to it. What dead writers left uncommitted is deleted."""
+    store = Store.at(location)
+    if create and not store.exists(FILE):
+        _create(store)
+    corpus = Corpus(location)
+    # Files are listed before a commit proves that no later writer has begun, so none of them is that writer's.
+    found = store.files("tables")
+    with lease(store, claim=corpus.log.commit):
+        store.remove(name for name in found if _SHARD.fullmatch(name) and name not in corpus.log)
+        yield corpus
+        if left := [name for name in store.files("tables") if _SHARD.fullmatch(name) and name not in corpus.log]:
+            corpus.log.commit()
+            store.remove(left)
+
+
+def _create(store: Store) -> None:
+    if store.fs.isfile(store.root):
+        raise VoxmineError(f"{store} is a file, not a corpus. Name the corpus first, and then the sources.")
+    if others := [name for name in store.names() if name != ".DS_Store" and not name.endswith(".draft")]:
+        raise VoxmineError(
+            f"{store} is not a corpus, and already holds {listed(others, 3)}. "
+            "Name a new or empty folder as the corpus, and then the sources."
+        )
+    store.replace(FILE, render_settings(Settings(FORMAT)))

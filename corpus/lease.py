@@ -1,0 +1,83 @@
+"""One writer at a time, on any file system. The holder renews a file; a dead holder stops doing so."""
+
+import contextlib
+import json
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import psutil
+
+from .errors import VoxmineError
+from .store import Store
+
+log = logging.getLogger(__name__)
+
+NAME = "lease.json"
+RENEWAL = 3.0  # seconds
+PATIENCE = 5  # renewals that a holder on another host may miss
+
+
+@contextlib.contextmanager
+def lease(store: Store, claim: Callable[[], None]) -> Iterator[None]:
+    """Refuse if a live command holds the corpus. `claim` settles a race between two that found it free."""
+    _refuse_if_held(store)
+    claim()
+    holder = {"corpus": str(store), "host": socket.gethostname(), "pid": os.getpid()}
+    holder["started"] = psutil.Process().create_time()
+    done = threading.Event()
+
+    def write() -> None:
+        store.replace(NAME, json.dumps(holder | {"renewed": time.time()}).encode())
+
+    def renew() -> None:
+        while not done.wait(RENEWAL):
+            with contextlib.suppress(OSError):  # the job itself will meet the fault, and report it
+                write()
+
+    write()
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewer.join()
+        store.remove([NAME])
+
+
+def _holder(store: Store) -> dict | None:
+    try:
+        holder = json.loads(store.read(NAME))
+    except (FileNotFoundError, ValueError):
+        return None
+    return holder if holder.get("corpus") == str(store) else None  # a copy of a busy corpus is not busy
+
+
+def _refuse_if_held(store: Store) -> None:
+    holder = _holder(store)
+    if holder and (_running(holder) if holder["host"] == socket.gethostname() else _renewing(store, holder)):
+        raise VoxmineError(
+            f"Process {holder['pid']} on {holder['host']} is writing to {store}. Wait for it to end, or stop it."
+        )
+
+
+def _running(holder: dict) -> bool:
+    try:
+        process = psutil.Process(holder["pid"])
+        return bool(abs(process.create_time() - holder["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _renewing(store: Store, holder: dict) -> bool:
+    """Watching for a change needs no agreement between two hosts' clocks."""
+    log.info("Checking whether the command on %s is still alive", holder["host"])
+    for _ in range(2 * PATIENCE):
+        time.sleep(RENEWAL / 2)
+        if (now := _holder(store)) != holder:
+            return now is not None
+    return False

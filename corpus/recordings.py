@@ -1,0 +1,63 @@
+"""Local audio files: a recording's id, and finding a file that still holds it."""
+
+import contextlib
+import hashlib
+import os
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .decode import Audio, open_audio
+from .errors import AudioError
+
+
+class Copy(NamedTuple):
+    """A path to a recording, with the file's size and time of change when it was hashed."""
+
+    path: str
+    size: int
+    modified: int
+
+
+def stored_path(path: str | Path) -> str:
+    """A path as text that Parquet can hold. One that is not UTF-8 becomes a `file:` URL."""
+    name = os.fspath(path)
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        return "file:" + urllib.parse.quote_from_bytes(os.fsencode(name))
+    return name
+
+
+def real_path(stored: str) -> Path:
+    return Path(os.fsdecode(urllib.parse.unquote_to_bytes(stored[5:])) if stored.startswith("file:") else stored)
+
+
+def recording_id(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def intact(recording: str, copies: Sequence[Copy]) -> Path:
+    """A file that still has the recording's bytes. It is hashed again only if its time of change differs."""
+    problem = ("gone", "it was there when harvested; put it back, or harvest its new place")
+    for copy in copies:
+        path = real_path(copy.path)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            try:
+                stat = path.stat()
+                if stat.st_size == copy.size and (stat.st_mtime_ns == copy.modified or recording_id(path) == recording):
+                    return path
+                problem = ("changed", "it differs from what was harvested; harvest again")
+            except PermissionError as error:
+                problem = ("unreadable", str(error.strerror))
+    raise AudioError(copies[0].path, *problem)
+
+
+@contextlib.contextmanager
+def open_recording(
+    recording: str, copies: Sequence[Copy], *, channel: int | None, until: float | None = None
+) -> Iterator[Audio]:
+    with open_audio(intact(recording, copies), channel=channel, until=until) as audio:
+        yield audio

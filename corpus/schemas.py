@@ -1,0 +1,89 @@
+"""The Arrow schemas of a corpus's tables. docs/corpus.md describes each. Spans are in samples at 16 kHz."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
+
+
+def _schema(**fields: pa.DataType) -> pa.Schema:
+    return pa.schema(fields.items())
+
+
+LISTINGS = _schema(
+    source=TEXT, row=WHOLE, name=TEXT, path=TEXT, gone=pa.bool_(), speaker=TEXT, start=REAL, end=REAL,
+    text=TEXT, licence=TEXT, metadata=pa.map_(TEXT, TEXT),
+)  # fmt: skip
+FILES = _schema(
+    path=TEXT, size=WHOLE, modified=WHOLE, checked=WHOLE, recording_id=TEXT, claimed_seconds=REAL,
+    reason=TEXT, detail=TEXT,
+)  # fmt: skip
+PARTS = _schema(
+    part_id=TEXT, recording_id=TEXT, seconds=REAL, rate=WHOLE, channels=WHOLE, damaged=WHOLE, reason=TEXT, detail=TEXT
+)
+CLIPS = _schema(clip_id=TEXT, part_id=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE)
+MEASURED = _schema(clip_id=TEXT, recording_id=TEXT)  # the columns that features and descriptors share
+PROBLEMS = _schema(item=TEXT, reason=TEXT, detail=TEXT)
+SPLITS = _schema(member=TEXT, split=TEXT)
+VOTES = _schema(
+    attribute=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE, speaker=TEXT, value=TEXT, kind=TEXT, voter=TEXT,
+    time=pa.timestamp("us", "UTC"), confidence=REAL, reason=TEXT,
+)  # fmt: skip
+GUESSES = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, low=REAL, high=REAL)
+QUESTIONS = _schema(attribute=TEXT, clip_id=TEXT, priority=REAL, reason=TEXT)
+ARRAYS = _schema(name=TEXT, shape=pa.list_(WHOLE), values=pa.list_(pa.float32()))
+
+
+def features_schema(names: Sequence[str]) -> pa.Schema:
+    """A clip a row."""
+    return MEASURED.append(pa.field("values", pa.list_(pa.float32(), len(names)))).with_metadata(_named(names))
+
+
+def descriptors_schema(names: Sequence[str]) -> pa.Schema:
+    """Up to a minute of a clip's frames a row."""
+    frames = pa.field("frames", pa.list_(pa.list_(pa.float32(), len(names))))
+    return MEASURED.append(pa.field("first_frame", WHOLE)).append(frames).with_metadata(_named(names))
+
+
+def _named(names: Sequence[str]) -> dict[str, str]:
+    return {"names": json.dumps(list(names))}
+
+
+def names_in(schema: pa.Schema) -> list[str]:
+    return list(json.loads(schema.metadata[b"names"]))
+
+
+def float_array(values: np.ndarray) -> pa.Array:
+    """Without `pa.array`, which imports pandas."""
+    flat = np.ascontiguousarray(values).ravel()
+    return pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(flat)])
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    """Likewise."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(TEXT, len(encoded), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])
+
+
+def vectors(matrix: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(float_array(matrix.astype(np.float32, copy=False)), matrix.shape[1])
+
+
+def matrix(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A column of fixed-size lists as [row, value]."""
+    rows = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return np.asarray(rows.flatten().to_numpy(zero_copy_only=False)).reshape(-1, rows.type.list_size)
+
+
+def digest(*parts: object, length: int = 12) -> str:
+    """A short hash of plain values: the key of a table's settings."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:length]
+
+
+def clip_id(recording_id: str, start: int, end: int) -> str:
+    return hashlib.sha256(f"{recording_id}:{start}:{end}".encode()).hexdigest()[:32]

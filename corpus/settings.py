@@ -1,0 +1,122 @@
+"""`voxmine.toml`: the format version, the sources, and the settings that `voxmine run` continues with."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from .attributes import WELL_KNOWN, Attribute, column_key
+from .errors import VoxmineError
+from .text import decode, parse_toml
+
+FILE = "voxmine.toml"
+FORMAT = 1
+
+Segment = Literal["auto", "vad", "none"]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Source(_Section, frozen=True):
+    """`columns` maps our column names to a table's headers. Sources with the same `speakers` share speaker ids."""
+
+    name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+    location: str
+    columns: dict[str, str] = {}  # noqa: RUF012
+    speakers: str | None = None
+    licence: str | None = None
+
+
+class Extract(_Section, frozen=True):
+    sets: tuple[str, ...] = ()
+    segment: Segment = "auto"
+    descriptors: bool = True
+    pitch_range: tuple[float, float] | None = None
+    channel: Count | None = None
+
+
+class Codebook(_Section, frozen=True):
+    """With no `size` or `set`, they follow from what has been extracted."""
+
+    size: Annotated[int, msgspec.Meta(ge=2, le=20_000)] | None = None
+    set: str | None = None
+    seed: Count = 0
+
+
+class Grow(_Section, frozen=True):
+    """With no `attributes` or `sets`, all are used."""
+
+    attributes: tuple[str, ...] = ()
+    sets: tuple[str, ...] = ()
+    oracle: str | None = None
+    budget: Count = 200
+    target: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    strategy: Literal["coverage", "margin", "random"] = "coverage"
+    self_training: bool = True
+    seed: Count = 0
+
+
+class Settings(_Section, frozen=True):
+    format: int
+    sources: tuple[Source, ...] = ()
+    extract: Extract = Extract()
+    codebook: Codebook = Codebook()
+    grow: Grow = Grow()
+    attributes: tuple[Attribute, ...] = ()
+    sets: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+
+def changed(record: Record, **changes: Any) -> Record:
+    """A copy with the changes that are not None, checked as the file would be."""
+    given = msgspec.to_builtins({key: value for key, value in changes.items() if value is not None})
+    try:
+        return msgspec.convert(msgspec.to_builtins(record) | given, type(record))
+    except msgspec.ValidationError as error:
+        raise VoxmineError(f"An option has a wrong value: {_explained(error)}. See --help.") from None
+
+
+def _explained(error: msgspec.ValidationError) -> str:
+    return str(error).replace(" - at `$.", " at `").rstrip(".")
+
+
+def parse_settings(data: bytes, name: str) -> Settings:
+    plain = parse_toml(data, name)
+    if isinstance(plain.get("format"), int) and plain["format"] > FORMAT:
+        raise VoxmineError(f"{name} has format {plain['format']}, and this voxmine reads {FORMAT}. Upgrade voxmine.")
+    if isinstance(tables := plain.get("attributes"), dict):
+        plain["attributes"] = [_with_implied(key, table) for key, table in tables.items()]
+    try:
+        return msgspec.convert(plain, Settings)
+    except msgspec.ValidationError as error:
+        raise VoxmineError(f"{name}: {_explained(error)}. Mend that setting.") from None
+
+
+def _with_implied(name: str, table: object) -> object:
+    implied = dict(zip(("level", "kind"), WELL_KNOWN.get(column_key(name), ()), strict=False))
+    return implied | table | {"name": name} if isinstance(table, dict) else table
+
+
+def render_settings(settings: Settings, earlier: bytes = b"") -> bytes:
+    """The file's new text. Whatever has not changed keeps its place and its comments."""
+    import tomlkit
+
+    def merge(target: Any, values: dict[str, Any]) -> None:
+        for key in [key for key in target if key not in values]:
+            del target[key]
+        for key, value in values.items():
+            if isinstance(value, dict) and isinstance(target.get(key), dict):
+                merge(target[key], value)
+            elif key not in target or target[key] != value:
+                target[key] = value
+
+    plain = msgspec.json.decode(msgspec.json.encode(settings))
+    if "attributes" in plain:
+        plain["attributes"] = {attribute.pop("name"): attribute for attribute in plain["attributes"]}
+    document = tomlkit.parse(decode(earlier, FILE))
+    merge(document, plain)
+    return tomlkit.dumps(document).encode()

@@ -1,0 +1,112 @@
+"""Writing rows of `file`, `start`, `end` and numbers as Parquet, CSV or ARFF. A file appears whole or not at all."""
+
+import contextlib
+import sys
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from .errors import VoxmineError
+
+FORMATS = (".parquet", ".csv", ".arff")
+STANDARD_OUTPUT = "-"
+_GROUP_CELLS = 16_000_000
+
+
+class Block(NamedTuple):
+    """Rows of one file: `times` [row, 2] in seconds, and `values` [row, column]."""
+
+    file: str
+    times: np.ndarray
+    values: np.ndarray
+
+
+def format_of(out: str) -> str:
+    suffix = ".csv" if out == STANDARD_OUTPUT else Path(out).suffix.lower()
+    if suffix not in FORMATS:
+        raise VoxmineError(
+            f"{out} has no known extension. End it in {', '.join(FORMATS)}, or give - for CSV on the screen."
+        )
+    return suffix
+
+
+@contextlib.contextmanager
+def replacing(out: str) -> Iterator[IO[bytes]]:
+    if out == STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        return
+    path = Path(out)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_sheet(out: str, names: Sequence[str], blocks: Iterable[Block]) -> None:
+    writer = {".parquet": _parquet, ".csv": _csv, ".arff": _arff}[format_of(out)]
+    with replacing(out) as file:
+        writer(file, ["file", "start", "end", *names], blocks)
+
+
+def csv_cell(text: str, *, path: bool = False) -> str:
+    """Quoted where needed, and never a formula to a spreadsheet. With `./` in front, a path is still that path."""
+    if text.startswith(("=", "+", "-", "@", "\t", "\r")):
+        text = ("./" if path else "'") + text
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\r\n') else text
+
+
+def _csv(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
+    file.write((",".join(map(csv_cell, names)) + "\n").encode())
+    for block in blocks:
+        file.writelines(_lines(csv_cell(block.file, path=True), block, missing=""))
+
+
+def _arff(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
+    def quoted(text: str) -> str:
+        return "'" + text.translate({ord(c): "\\" + e for c, e in zip("\\'\n\r%", "\\'nr%", strict=True)}) + "'"
+
+    attributes = (f"@attribute {quoted(name)} {'numeric' if i else 'string'}\n" for i, name in enumerate(names))
+    file.write(f"@relation voxmine\n\n{''.join(attributes)}\n@data\n".encode())
+    for block in blocks:
+        file.writelines(_lines(quoted(block.file), block, missing="?"))
+
+
+def _lines(first: str, block: Block, *, missing: str) -> Iterator[bytes]:
+    pattern = ",%.12g,%.12g" + ",%.7g" * block.values.shape[1] + "\n"
+    for times, values in zip(block.times.tolist(), block.values, strict=True):
+        yield (first + (pattern % (*times, *values.tolist())).replace("nan", missing)).encode()
+
+
+def _parquet(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from .schemas import float_array, text_array
+
+    types = [pa.string(), pa.float64(), pa.float64(), *[pa.float32()] * (len(names) - 3)]
+    schema, held, cells = pa.schema(zip(names, types, strict=True)), list[Block](), 0
+    options = {"use_dictionary": names[:1], "write_statistics": names[:3], "compression": {names[0]: "snappy"}}
+    with pq.ParquetWriter(file, schema, store_schema=False, **options) as writer:
+
+        def flush() -> None:
+            files = text_array([block.file for block in held for _ in range(len(block.times))])
+            columns = (
+                column for side in (1, 2) for column in np.concatenate([block[side].T for block in held], axis=1)
+            )
+            writer.write_batch(pa.RecordBatch.from_arrays([files, *map(float_array, columns)], schema=schema))
+            held.clear()
+
+        for block in blocks:
+            held.append(block)
+            if (cells := cells + block.values.size) >= _GROUP_CELLS:
+                flush()
+                cells = 0
+        if held:
+            flush()

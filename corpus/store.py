@@ -1,0 +1,174 @@
+"""A corpus's files: immutable Parquet shards, which anyone may write, under a folder or an fsspec URL."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any, Self
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
+
+from . import schemas
+from .errors import VoxmineError
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Store:
+    """Files by their path under `root`. Small enough to travel with every task."""
+
+    fs: Any
+    root: str
+
+    @classmethod
+    def at(cls, location: Location) -> "Store":
+        name = os.fspath(location)
+        if "://" not in name:
+            return cls(fsspec.filesystem("file"), os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
+        try:
+            fs, root = fsspec.url_to_fs(name, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise VoxmineError(
+                f"Cannot open {name}: {error}. For S3, install the extra: pip install '.[s3]'."
+            ) from None
+        return cls(fs, root.rstrip("/"))
+
+    def __str__(self) -> str:
+        return self.root if self.local else str(self.fs.unstrip_protocol(self.root))
+
+    @property
+    def local(self) -> bool:
+        return "file" in self.fs.protocol
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return bool(self.fs.exists(self.path(name)))
+
+    def names(self, folder: str = "") -> list[str]:
+        """What lies directly in a folder; nothing if it is not there."""
+        try:
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in self.fs.ls(self.path(folder), detail=False))
+        except FileNotFoundError:
+            return []
+
+    def files(self, folder: str) -> list[str]:
+        return [path[len(self.root) + 1 :] for path in self.fs.find(self.path(folder))]
+
+    def read(self, name: str) -> bytes:
+        with self.fs.open(self.path(name), "rb") as file:
+            return bytes(file.read())
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                self.fs.rm_file(self.path(name))
+
+    @contextlib.contextmanager
+    def create(self, name: str, mode: str = "wb") -> Iterator[IO[bytes]]:
+        """A file to write, which is on the disk itself once the block ends. Mode `xb` fails if it exists."""
+        if self.local:
+            self.fs.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
+        with self.fs.open(self.path(name), mode) as file:
+            yield file
+            if self.local:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def replace(self, name: str, data: bytes) -> None:
+        """Write a file so that readers see all of it or none. An object store does that by itself."""
+        folder, slash, _ = name.rpartition("/")
+        draft = f"{folder}{slash}.{uuid.uuid4().hex}.draft" if self.local else name
+        with self.create(draft) as file:
+            file.write(data)
+        if self.local:
+            os.replace(self.path(draft), self.path(name))  # noqa: PTH105
+
+    @contextlib.contextmanager
+    def parquet(self, shard: str) -> Iterator[pq.ParquetFile]:
+        with self.fs.open(self.path(shard), "rb") as file:
+            yield pq.ParquetFile(file)
+
+    def read_shard(self, shard: str, columns: Sequence[str] | None = None) -> pa.Table:
+        with self.parquet(shard) as file:
+            return file.read(columns, use_threads=False)
+
+    def dataset(self, shards: Sequence[str], schema: pa.Schema) -> Any:
+        import pyarrow.dataset
+
+        fs = pyarrow.fs.LocalFileSystem() if self.local else self.fs
+        return pyarrow.dataset.dataset([self.path(shard) for shard in shards], schema, "parquet", fs)
+
+    def write_shard(self, table: str, schema: pa.Schema, rows: pa.Table | Sequence[Mapping[str, Any]]) -> list[str]:
+        """Write rows as a shard, which counts once it is committed. No rows make no shard."""
+        with ShardWriter(self, table, schema) as writer:
+            writer.add(rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema))
+        return writer.shards
+
+    def write_arrays(self, table: str, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> list[str]:
+        """A model, as float32 arrays and a JSON header. Reading it runs no code."""
+        schema = schemas.ARRAYS.with_metadata({"header": json.dumps(header)})
+        values = [np.asarray(array, np.float32).ravel() for array in arrays.values()]
+        columns = [list(arrays), [np.shape(array) for array in arrays.values()], values]
+        return self.write_shard(table, schema, pa.table(columns, schema=schema))
+
+    def read_arrays(self, shard: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        table = self.read_shard(shard)
+        rows = zip(table["name"].to_pylist(), table["shape"].to_pylist(), table["values"], strict=True)
+        arrays = {name: values.values.to_numpy().reshape(shape) for name, shape, values in rows}
+        return arrays, self.read_header(shard)
+
+    def read_header(self, shard: str) -> dict[str, Any]:
+        with self.parquet(shard) as file:
+            return dict(json.loads(file.schema_arrow.metadata[b"header"]))
+
+
+class ShardWriter:
+    """Streams rows to a new shard, a few megabytes at a time. Its name is unique, so work may run twice."""
+
+    ROW_GROUP_BYTES = 4_000_000
+
+    def __init__(self, store: Store, table: str, schema: pa.Schema) -> None:
+        self.store, self.table, self.schema = store, table, schema
+        self.shards: list[str] = []
+        self._files = contextlib.ExitStack()
+        self._writer: pq.ParquetWriter | None = None
+        self._held: list[pa.Table] = []
+        self._bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._files:
+            if error is None:
+                self._flush()
+
+    def add(self, rows: pa.Table) -> None:
+        if len(rows):
+            self._held.append(rows)
+            self._bytes += rows.get_total_buffer_size()
+        if self._bytes >= self.ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._held:
+            return
+        if self._writer is None:
+            self.shards.append(f"tables/{self.table}/{uuid.uuid4().hex}.parquet")
+            file = self._files.enter_context(self.store.create(self.shards[0]))
+            # Measured floats neither repeat nor compress, and trying costs more than measuring them.
+            plain = [field.name for field in self.schema if not pa.types.is_nested(field.type)]
+            options = {"use_dictionary": plain, "write_statistics": plain, "compression": dict.fromkeys(plain, "zstd")}
+            self._writer = self._files.enter_context(pq.ParquetWriter(file, self.schema, **options))
+        rows = pa.concat_tables(self._held).combine_chunks()
+        self._writer.write_table(rows, row_group_size=max(1, len(rows) * 2 * self.ROW_GROUP_BYTES // self._bytes))
+        self._held, self._bytes = [], 0

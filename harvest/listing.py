@@ -1,0 +1,95 @@
+"""What a local source names: a file, a folder, a glob or a table."""
+
+import glob
+import itertools
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..corpus.errors import VoxmineError
+from ..corpus.settings import FILE
+from ..corpus.tables import MEANINGS, Table, is_table, read_table
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One file, or one row of a table. `name` is the path as the table gives it, or the path within the folder."""
+
+    row: int
+    name: str
+    path: Path
+    speaker: str | None = None
+    start: float | None = None
+    end: float | None = None
+    text: str | None = None
+    licence: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+def locate(source: str | os.PathLike[str]) -> str:
+    """The absolute form of a source that exists, or of a glob that matches something."""
+    name = os.fspath(source)
+    if "://" in name and not Path(name).exists():
+        raise VoxmineError(f"{name} is a URL, and only local sources can be harvested. Download it, and name the file.")
+    path = Path(name).expanduser()
+    if path.exists():
+        return str(path.resolve() if path.is_dir() else settled(path))
+    pattern = os.path.normpath(Path(glob.escape(str(Path.cwd())), path))
+    if next(glob.iglob(pattern, recursive=True), None):  # noqa: PTH207
+        return pattern
+    raise VoxmineError(f"There is no file or folder {name}. Name a file, a folder, a glob in quotes, or a table.")
+
+
+def exists(location: str) -> bool:
+    return Path(location).exists() or any(glob.iglob(location, recursive=True))  # noqa: PTH207
+
+
+def table_at(location: str, columns: Mapping[str, str] | None = None) -> Table | None:
+    return read_table(location, columns) if is_table(location) and Path(location).is_file() else None
+
+
+def rows_of(table: Table) -> Iterator[Listing]:
+    others = [key for key in table.columns if key not in MEANINGS]
+    for i, number in enumerate(table.numbers):
+        if path := table.file(i):
+            metadata = {key: cell for key in others if (cell := table.columns[key][i])}
+            speaker, text, licence = (table.cell(key, i) for key in ("speaker", "text", "licence"))
+            name = table.columns["file"][i]
+            yield Listing(number, name, settled(path), speaker, *table.span(i), text, licence, metadata)
+
+
+def files_at(location: str, *, skip: Collection[str] = ()) -> Iterator[Listing]:
+    """Every file that is not hidden, in the order of their names. Corpora, and the folders in `skip`, are passed by."""
+    root = Path(location)
+    if root.exists():
+        base, matches = root if root.is_dir() else root.parent, [root]
+    else:
+        matches = sorted(map(Path, glob.iglob(location, recursive=True)))  # noqa: PTH207
+        depth = len(list(itertools.takewhile(lambda part: not glob.has_magic(part), root.parts)))
+        base = Path(*matches[0].parts[:depth]) if matches else root
+    seen = set(skip)
+    paths = (path for match in matches for path in _walk(match, seen))
+    for row, path in enumerate(paths if len(matches) == 1 else dict.fromkeys(paths), 1):
+        yield Listing(row, str(path.relative_to(base)), settled(path))
+
+
+def _walk(path: Path, seen: set[str]) -> Iterator[Path]:
+    """Links are followed, but no folder is entered twice. One that cannot be read is yielded, to be reported."""
+    if not path.is_dir():
+        yield path
+    elif (real := str(path.resolve())) not in seen and not os.path.exists(path / FILE):  # noqa: PTH110
+        seen.add(real)
+        try:
+            names = sorted(os.listdir(path))  # noqa: PTH208
+        except OSError:
+            yield path
+            return
+        for name in names:
+            if not name.startswith(".") and name != "__MACOSX":
+                yield from _walk(path / name, seen)
+
+
+def settled(path: Path) -> Path:
+    """One spelling for each file: its folder without links or dots, and its own name."""
+    return Path(os.path.realpath(path.parent), path.name)

@@ -1,0 +1,80 @@
+"""What the votes on one attribute resolve to. A person outranks a table, and a tie stays unresolved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+ORIGINS = NONE, HUMAN, IMPORTED, SPEAKER, MODEL = range(5)
+ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "model"], object)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """For each clip: its value or None, the origin of that, and the confidence. A `tied` clip has votes but no value."""
+
+    values: np.ndarray
+    origins: np.ndarray
+    confidence: np.ndarray
+    tied: np.ndarray
+
+    @classmethod
+    def empty(cls, size: int) -> "Labels":
+        return cls(np.full(size, None, object), np.zeros(size, np.int8), np.full(size, np.nan), np.zeros(size, bool))
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return (self.origins != NONE) & (self.origins != MODEL)
+
+
+def resolve(
+    clips: np.ndarray, values: np.ndarray, answers: np.ndarray, owners: np.ndarray, *, numeric: bool = False
+) -> Labels:
+    """Resolve votes, each a clip's number, a value, and whether it is a person's answer.
+
+    `owners` gives for each clip what the attribute belongs to, as a number below the number of clips: the clip itself,
+    or its speaker. An owner has one value: the commonest, or of numbers the median.
+    """
+    size = len(owners)
+    codes, names = pd.factorize(values)
+    votes = pd.DataFrame({"clip": clips, "owner": owners[clips], "code": codes, "answer": answers})
+    # Two rows of tables that disagree about one clip cancel each other, whatever the kind of attribute.
+    listed = votes[~answers].drop_duplicates()
+    clash = listed.duplicated("clip", keep=False)
+    answered = votes[answers]
+    counted = pd.concat([answered, listed[~clash & ~listed.owner.isin(answered.owner)]])
+
+    value, share = np.full(size, None, object), np.full(size, np.nan)
+    if numeric:
+        medians = pd.Series(np.array(names, float)[counted.code], counted.owner.to_numpy()).groupby(level=0).median()
+        value[medians.index], share[medians.index] = [repr(median) for median in medians], 1
+    else:
+        tally = counted.groupby(["owner", "code"]).size().rename("votes").reset_index()
+        by_owner = tally.groupby("owner").votes
+        top = tally.assign(share=tally.votes / by_owner.transform("sum"))[tally.votes == by_owner.transform("max")]
+        top = top.drop_duplicates("owner", keep=False)
+        value[top.owner], share[top.owner] = np.asarray(names, object)[top.code], top.share
+
+    resolved = ~np.isnan(share[owners])
+    origins = np.where(resolved, SPEAKER, NONE).astype(np.int8)
+    for origin, cast in ((IMPORTED, listed), (HUMAN, answered)):
+        agreeing = np.asarray(names, object)[cast.code] == value[cast.owner]
+        origins[cast["clip"][agreeing | (numeric and origin == HUMAN)]] = origin
+    if numeric:  # a table's number that only went into a median is still the table's
+        origins[counted["clip"][~counted.answer]] = IMPORTED
+    return Labels(value[owners], origins, share[owners], np.isin(owners, votes.owner) & ~resolved)
+
+
+def with_guesses(
+    labels: Labels, clips: np.ndarray, values: np.ndarray, confidence: np.ndarray, owners: np.ndarray
+) -> tuple[Labels, np.ndarray]:
+    """Fill the clips that have no votes from a model's guesses, one guess an owner. Also says which guess each took."""
+    order = np.argsort(confidence, kind="stable")
+    best = np.full(len(owners), -1)
+    best[owners[clips[order]]] = order
+    taken = np.where((labels.origins == NONE) & ~labels.tied, best[owners], -1)
+    filled = Labels(labels.values.copy(), labels.origins.copy(), labels.confidence.copy(), labels.tied)
+    open_ = taken >= 0
+    filled.values[open_], filled.confidence[open_] = values[taken[open_]], confidence[taken[open_]]
+    filled.origins[open_] = MODEL
+    return filled, taken

@@ -1,0 +1,211 @@
+"""A model of one attribute: fitted to labelled points among a pool of unlabelled ones, and calibrated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .process import Kernel, best_kernel, coefficients, precision
+from .space import F32, Points
+from .targets import Classes, Guesses, Target
+from .teaching import teach
+
+_FOLDS = 10
+_TEACH_FROM, _TEACH_UP_TO = 2, 0.6  # labels a class; and the labelled share of the pool past which it has little to add
+_BARRED = F32(1e4)
+_AT_ONCE = 256  # points scored together, so that their kernel stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Points with the speaker of each, as any integers. A point whose speaker is not known is its own."""
+
+    points: Points
+    speakers: np.ndarray
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Scores as `kernel(x, support) @ coefficients`, credited to one teacher."""
+
+    teacher: int
+    kernel: Kernel
+    coefficients: np.ndarray
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The target's own parameters, and the median and 90th percentile of the distance to the nearest labelled point."""
+
+    parameters: np.ndarray
+    distances: np.ndarray
+
+
+@dataclass(frozen=True)
+class Model:
+    """`support` begins with the `labelled` points. A speaker with no labelled clip gets the calibration `strangers`.
+
+    `trust` is under 1 for a model that had to infer its own training labels.
+    """
+
+    target: Target
+    support: Points
+    labelled: int
+    expansions: tuple[Expansion, ...]
+    acquainted: Calibration
+    strangers: Calibration
+    trust: float = 1.0
+
+    def scores(self, points: Points) -> np.ndarray:
+        columns = self.expansions[0].coefficients.shape[1]
+        scores = np.zeros((len(points), self.expansions[-1].teacher + 1, columns), F32)
+        slopes = np.maximum(self.acquainted.parameters, self.strangers.parameters) if len(self.expansions) > 1 else [1]
+        for part in self.expansions:
+            if part.teacher == 0 or slopes[part.teacher] > 0:
+                support = self.support[: len(part.coefficients)]
+                for first in range(0, len(points), _AT_ONCE):
+                    rows = slice(first, first + _AT_ONCE)
+                    scores[rows, part.teacher] += part.kernel(points[rows], support) @ part.coefficients
+        return scores
+
+    def guess(
+        self,
+        points: Points,
+        acquainted: np.ndarray,
+        *,
+        scores: np.ndarray | None = None,
+        barred: np.ndarray | None = None,
+    ) -> Guesses:
+        """`acquainted` says whether each point's speaker has a labelled one. `barred` [point, class] rules classes out."""
+        scores = self.scores(points) if scores is None else scores
+        if barred is not None:
+            scores = scores - _BARRED * barred[:, None]
+        labelled = self.support[: self.labelled]
+        blocks = (points[first : first + _AT_ONCE] for first in range(0, len(points), _AT_ONCE))
+        nearest = np.concatenate([np.empty(0), *(_distances(block, labelled).min(axis=1) for block in blocks)])
+        both = [
+            self.target.decode(scores, calibration.parameters, self.trust * _trust(nearest, calibration.distances))
+            for calibration in (self.acquainted, self.strangers)
+        ]
+        return Guesses.joined(both).take(np.arange(len(points)) + len(points) * ~acquainted)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model; its `scores` and `guesses` for the pool; and its scores of the labelled points of unseen speakers.
+
+    It is `informed` if it does better than guessing on labels that it was not shown.
+    """
+
+    model: Model
+    scores: np.ndarray
+    guesses: Guesses
+    held_out: np.ndarray
+    informed: bool
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.model.expansions[0].kernel
+
+
+def fit_model(
+    pool: Pool,
+    labels: Mapping[int, str],
+    target: Target,
+    *,
+    final: bool = True,
+    teaching: bool = True,
+    start: Kernel | None = None,
+) -> Fit:
+    """Fit to `labels`, by row of the pool. Unless `final`, it is the quick fit that choosing questions needs."""
+    rows, values = np.fromiter(labels, int), list(labels.values())
+    order = np.r_[rows, np.setdiff1d(np.arange(len(pool.points)), rows)]
+    points, speakers, count = pool.points[order], pool.speakers[order], len(rows)
+    targets = target.encode(values)
+    kernel = best_kernel(points[:count], targets, start)
+    across = kernel(points, points[:count])
+    inverse = precision(across[:count].astype(float), kernel.noise)
+
+    # Held out are single points, for speakers who have other labels; and whole speakers, for those who have none.
+    schemes = [np.arange(count)]
+    if final and 1 < len(np.unique(speakers[:count])) < count:
+        schemes.append(speakers[:count])
+    folds = [_folds(groups) for groups in schemes]
+    fits = [coefficients(inverse, targets, fold) for fold in folds]
+    stacked = np.concatenate([*(fit[:-1] for fit in fits), fits[0][-1:]])
+    turns = [fold + sum(earlier.max() + 1 for earlier in folds[:i]) for i, fold in enumerate(folds)]
+    scores = [np.tensordot(across, stacked, (1, 1)).transpose(1, 0, 2)]  # [turn, point, column]; the last turn has all
+    expansions = [Expansion(0, kernel, stacked[-1])]
+    teachable = isinstance(target, Classes) and _TEACH_FROM * len(target.classes) <= count < _TEACH_UP_TO * len(points)
+    if final and teaching and teachable:
+        assert isinstance(target, Classes)
+        _add_teachers(points, target, values, turns, scores, expansions)
+    every = np.stack(scores, axis=2)
+
+    distances = _distances(points[:count], points[:count])
+    calibrations = []
+    for groups, turn in zip(schemes, turns, strict=True):
+        nearest = np.where(groups[:, None] == groups, np.inf, distances).min(axis=1)
+        usual = np.quantile(nearest, [0.5, 0.9]) if count > 1 else np.array([1.0, 2.0])
+        calibrations.append(Calibration(target.calibrate(every[turn, np.arange(count)], values), usual))
+    support = points if len(expansions) > 1 else points[:count]
+    model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1])
+    of_pool = every[-1][np.argsort(order)]
+    guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
+    unseen = [scores[0][turn, np.arange(count)] for turn in turns]
+    return Fit(model, of_pool, guesses, unseen[-1], _informed(unseen[0], targets))
+
+
+def _add_teachers(
+    points: Points,
+    target: Classes,
+    values: Sequence[str],
+    turns: list[np.ndarray],
+    scores: list[np.ndarray],
+    expansions: list[Expansion],
+) -> None:
+    """Self-training and, with several sets, co-training. Each turn repeats them without the labels that it holds out."""
+    count, kernel, first = len(values), expansions[0].kernel, scores[0]
+    known = np.zeros(first.shape, F32)
+    known[:, :count] = target.indicators(values)
+    for turn in turns:
+        known[turn, np.arange(count)] = 0
+    calibration = target.calibrate(first[turns[0], np.arange(count), None], values)
+    shares = target.probabilities(first[-1, :, None], calibration).mean(axis=0)
+    students = [[kernel]]
+    if points.sets > 1:
+        students.append(
+            [kernel.only(np.arange(number, len(points.views), points.sets)) for number in range(points.sets)]
+        )
+    for teacher, kernels in enumerate(students, 1):
+        taught = teach([student(points, points) for student in kernels], first, known, shares)
+        scores.append(taught.scores)
+        expansions += [Expansion(teacher, *pair) for pair in zip(kernels, taught.coefficients, strict=True)]
+
+
+def _folds(groups: np.ndarray) -> np.ndarray:
+    names, which = np.unique(groups, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(names))[which] % _FOLDS
+
+
+def _distances(a: Points, b: Points) -> np.ndarray:
+    """In deviations, between the features as they are."""
+    cosines = np.hstack(a.alone().views) @ np.hstack(b.alone().views).T / a.sets
+    return np.sqrt(np.maximum(a.radius[:, None] ** 2 + b.radius**2 - 2 * np.outer(a.radius, b.radius) * cosines, 0))
+
+
+def _trust(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """1 for a point as near to the labelled ones as they are to each other, and falling beyond that."""
+    median, far = usual
+    return np.exp(-0.5 * (np.maximum(nearest - far, 0) / (2 * max(far - median, 0.1 * far, 1e-3))) ** 2)
+
+
+def _informed(scores: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether held-out scores go with the targets more than chance would have it, at about the 1 % level.
+
+    Each pair of points counts in both their scores, which doubles the variance that a plain t-test assumes.
+    """
+    products = np.sum((scores - scores.mean(axis=0)) * (targets - targets.mean(axis=0)), axis=1)
+    if len(products) < 4 or not products.std():
+        return False
+    return bool(products.mean() / products.std(ddof=1) * np.sqrt(len(products) / 2) > 2.33)

@@ -1,0 +1,154 @@
+"""The votes and tables that bear on an attribute, joined to today's clips, and the labels that follow from them."""
+
+import functools
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..corpus import schemas
+from ..corpus.attributes import WELL_KNOWN, Attribute, Vocabulary, declare
+from ..corpus.catalogue import Catalogue
+from ..corpus.errors import listed
+from ..learning.consensus import Labels, resolve, with_guesses
+
+log = logging.getLogger(__name__)
+
+AUDIT = "audit"  # how the reason for an audit's answer begins
+
+# A vote on a span counts for a clip that it largely shares, unless some vote has exactly that clip's span.
+ON_CLIPS = """
+SELECT * EXCLUDE (exact) FROM (
+    SELECT c.number, v.*, v.start IS NOT DISTINCT FROM c.start AND v."end" IS NOT DISTINCT FROM c."end" AS exact,
+           count(*) OVER (PARTITION BY v.recording_id, v.start, v."end", voter, kind, value) > 1 AS shared
+    FROM claims v JOIN clips c USING (recording_id)
+    WHERE least(c."end", v."end") - greatest(c.start, v.start)
+          >= greatest(0.5 * least(c."end" - c.start, v."end" - coalesce(v.start, 0)), 0.2 * (c."end" - c.start))
+) QUALIFY exact OR NOT bool_or(exact) OVER (PARTITION BY number, kind)
+UNION ALL SELECT c.number, v.*, false FROM claims v JOIN speakers s ON v.speaker = s.alias JOIN clips c USING (speaker_key)
+"""
+# Someone who votes again on the same thing has changed their mind.
+LATEST = """
+SELECT * FROM votes
+QUALIFY rank() OVER (PARTITION BY attribute, voter, kind, recording_id, start, "end", speaker ORDER BY time DESC) = 1
+"""
+_EVIDENCE = f"""
+WITH claims AS (SELECT * FROM ({LATEST}) WHERE attribute = $1)
+SELECT number, value, kind = 'answer' AS answer, reason, shared FROM ({ON_CLIPS})
+UNION ALL
+SELECT number, metadata[$1], false, concat(table_name, ', row ', row), count(*) OVER (PARTITION BY e.source, row) > 1
+FROM entries e JOIN cut USING (part_id) JOIN clips USING (clip_id) JOIN sources s ON s.source = e.source
+WHERE current AND metadata[$1] IS NOT NULL
+ORDER BY 1, 2, 3, 4
+"""
+
+
+def attributes_in_use(catalogue: Catalogue) -> tuple[Attribute, ...]:
+    """Those that are declared or, until one is, the well-known ones that tables have labels for."""
+    if declared := catalogue.corpus.settings.attributes:
+        return declared
+    keys = catalogue.rows("SELECT unnest(map_keys(metadata)) FROM entries UNION SELECT attribute FROM votes ORDER BY 1")
+    found = []
+    for attribute in (declare(key) for (key,) in keys if key in WELL_KNOWN):
+        try:
+            Evidence(catalogue, attribute)
+            found.append(attribute)
+        except ValueError as error:
+            log.warning("%s is left out: %s", attribute.name, error)
+    return tuple(found)
+
+
+def declare_all(
+    declared: Iterable[Attribute], texts: Iterable[str | Attribute]
+) -> tuple[list[Attribute], tuple[Attribute, ...]]:
+    """The attributes that `texts` declare or name, and all that are `declared` once those are among them."""
+    known = {attribute.key: attribute for attribute in declared}
+    named = [
+        text if isinstance(text, Attribute) else declare(text, known.values())
+        for text in ([texts] if isinstance(texts, str) else texts)
+    ]
+    chosen = {attribute.key: attribute for attribute in named}
+    return list(chosen.values()), tuple((known | chosen).values())
+
+
+def answers_spent(catalogue: Catalogue) -> int:
+    """What counts against `grow`'s budget."""
+    return int(
+        catalogue.rows(f"SELECT count(*) FROM ({LATEST}) WHERE kind = 'answer' AND reason NOT LIKE '{AUDIT}%'")[0][0]
+    )
+
+
+def groups_of(catalogue: Catalogue, *columns: str) -> np.ndarray:
+    """For each clip, the number of the first clip that has the same value in the first of `columns` that it has."""
+    key = f"coalesce({', '.join([*columns, 'clip_id'])})"
+    first = catalogue.query(f"SELECT min(number) OVER (PARTITION BY {key}) AS first FROM clips ORDER BY number")
+    return np.asarray(first["first"].to_numpy())
+
+
+@dataclass(frozen=True)
+class Grown:
+    """Labels with the model's guesses filled in; for a number, the interval of each guess."""
+
+    labels: Labels
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Evidence:
+    """`more` are further values that fix the classes' names, such as an oracle's."""
+
+    def __init__(self, catalogue: Catalogue, attribute: Attribute, more: Iterable[str] = ()) -> None:
+        self.catalogue, self.attribute = catalogue, attribute
+        votes = catalogue.query(_EVIDENCE, attribute.key).to_pandas()
+        self.vocabulary = Vocabulary(attribute, [*votes.value.tolist(), *more])
+        first = votes.drop_duplicates("value")
+        spelt = {
+            text: self.vocabulary.value(text, where) for text, where in zip(first.value, first.reason, strict=True)
+        }
+        votes = votes.assign(value=votes.value.map(spelt).astype(object)).dropna(subset="value")
+        partial = (
+            votes.shared & ~votes.answer & (votes.value != attribute.background) & (attribute.background is not None)
+        )
+        self.votes, self.partial = votes[~partial], votes[partial]
+
+    @functools.cached_property
+    def owners(self) -> np.ndarray:
+        speaker = self.attribute.level == "speaker"
+        return groups_of(self.catalogue, "speaker_key") if speaker else np.arange(self.catalogue.count)
+
+    def labels(self, *, without: str | None = None) -> Labels:
+        """From votes alone, leaving out those whose reason begins with `without`."""
+        votes = self.votes if without is None else self.votes[~self.votes.reason.str.startswith(without)]
+        columns = votes.number.to_numpy(), votes.value.to_numpy(), votes.answer.to_numpy(bool)
+        return resolve(*columns, self.owners, numeric=self.attribute.kind == "number")
+
+    def grown(self, *, without: str | None = None) -> Grown:
+        self.catalogue.offer_table("guesses", guesses_table(self.attribute), schemas.GUESSES)
+        sql = "SELECT number, value, confidence, low, high FROM guesses JOIN clips USING (clip_id) WHERE ? ORDER BY 1"
+        guesses = self.catalogue.query(sql, self.attribute.guess).to_pandas()
+        if self.attribute.kind != "number":
+            # A model may know classes that no vote has yet, and spell one as the votes no longer do.
+            names = guesses.value.unique()
+            self.vocabulary = self.vocabulary.extended(names)
+            guesses["value"] = guesses.value.map({name: self.vocabulary.value(name, "The model") for name in names})
+        columns = guesses.number.to_numpy(), guesses.value.to_numpy(object), guesses.confidence.to_numpy(float)
+        labels, taken = with_guesses(self.labels(without=without), *columns, self.owners)
+        return Grown(labels, *(np.append(guesses[side].to_numpy(float), np.nan)[taken] for side in ("low", "high")))
+
+    def warn_of_ties(self, labels: Labels) -> None:
+        if labels.tied.any():
+            self.catalogue.offer("tied", pd.DataFrame({"number": np.flatnonzero(labels.tied)}))
+            names = self.catalogue.rows("SELECT DISTINCT source FROM clips JOIN tied USING (number) ORDER BY 1")
+            log.warning(
+                "The votes on %s disagree, so it is left empty for %s",
+                self.attribute.name,
+                listed(name for (name,) in names),
+            )
+
+
+def guesses_table(attribute: Attribute) -> str:
+    """Declaring an attribute anew, at another level or with other classes, leaves its old guesses behind."""
+    meaning = attribute.level, attribute.kind, attribute.classes, attribute.background, attribute.tolerance
+    return f"guesses/{attribute.key}/{schemas.digest(*meaning)}"

@@ -1,0 +1,152 @@
+"""`extract`: plan what is still to be cut and measured, and commit what the workers write."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..corpus import schemas
+from ..corpus.catalogue import Catalogue
+from ..corpus.corpus import Corpus, writing
+from ..corpus.errors import VoxmineError
+from ..corpus.recordings import Copy
+from ..corpus.settings import Segment, changed
+from ..corpus.store import Location
+from ..corpus.text import read_toml
+from ..features.declare import from_declaration
+from ..features.sets import STANDARD, feature_set
+from ..features.speech import check_detector, fetch_detector
+from .engine import Engine, Job, run_job
+from .measuring import DETECTOR, Outcome, Recipe, Recording, measure
+from .problems import Problem, extract_problems, name_problems
+from .progress import AUDIO, duration
+from .sets import BAGS, SetSpec, measured_sets
+
+_COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
+
+
+@dataclass(frozen=True)
+class Extracted:
+    clips: int
+    seconds: float
+    new_clips: int
+    problems: list[Problem]
+
+    def __str__(self) -> str:
+        return f"{self.clips:,} clips, {duration(self.seconds)} of speech; {self.new_clips:,} measured now"
+
+
+def extract(
+    corpus: Location,
+    *,
+    sets: Iterable[str | os.PathLike[str]] = (),
+    segment: Segment | None = None,
+    descriptors: bool | None = None,
+    pitch_range: tuple[float, float] | None = None,
+    channel: int | None = None,
+    engine: Engine | None = None,
+) -> Extracted:
+    """Cut the recordings into clips and measure them. Only what is missing is done.
+
+    `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
+    """
+    with writing(corpus) as opened:
+        record_extract(opened, sets, segment=segment, descriptors=descriptors, pitch_range=pitch_range, channel=channel)
+        settings = opened.settings.extract
+        specs = tuple(SetSpec.of(opened, name) for name in measured_sets(opened))
+        for spec in specs:
+            spec.resolve()
+        recipe = Recipe(opened.store, specs, settings.descriptors, settings.segment, settings.channel, opened.cutting)
+        new_clips, passing = 0, []
+        with Catalogue(opened) as catalogue:
+            job, recordings = _plan(catalogue, recipe)
+            if job.amount and settings.segment != "none":
+                provide_detector(opened)
+            work = functools.partial(measure, recipe)
+            for outcome in run_job(engine, job, work, recordings, weight=lambda r: r.seconds, if_lost=_crashed):
+                opened.log.commit(outcome.shards)
+                new_clips, passing = new_clips + outcome.clips, passing + outcome.problems
+        opened.replace_table(
+            "problems", opened.store.write_shard("problems", schemas.PROBLEMS, [p._asdict() for p in passing])
+        )
+        with Catalogue(opened) as catalogue:
+            problems, extracted = extract_problems(catalogue), catalogue.count
+            seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
+    name_problems(problems if job.amount else [])
+    if BAGS in settings.sets:
+        from .bagging import codebook
+
+        codebook(corpus, engine=engine)
+    return Extracted(extracted, seconds, new_clips, problems)
+
+
+def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **options: object) -> None:
+    """Check the options, and then keep them. A set from a file is copied into `voxmine.toml`."""
+    own, names = dict(corpus.settings.sets), list(corpus.settings.extract.sets)
+    for name in map(os.fspath, [sets] if isinstance(sets, str) else sets):
+        if name.lower().endswith(".toml"):
+            name, declaration = Path(name).stem, read_toml(name)
+            if name.lower() in (*STANDARD, BAGS):
+                raise VoxmineError(f"A set of your own cannot be called {name!r}. Rename its file.")
+            own[name] = declaration
+            from_declaration(name, declaration)
+        elif name not in own:
+            name = BAGS if name.lower() == BAGS else feature_set(name).name
+        names.append(name)
+    if all(name == BAGS for name in names):
+        names += measured_sets(corpus)
+    settings = changed(corpus.settings.extract, sets=list(dict.fromkeys(names)), **options)
+    feature_set("gemaps", settings.pitch_range)
+    corpus.record(extract=settings, sets=own)
+
+
+def fetch_models() -> Path:
+    """Fetch what a machine without a network will need, and return the folder that holds it."""
+    path = fetch_detector()
+    check_detector(path.read_bytes(), str(path))
+    return path.parent
+
+
+def provide_detector(corpus: Corpus) -> None:
+    if not corpus.store.exists(DETECTOR):
+        path = fetch_detector()
+        corpus.store.replace(DETECTOR, check_detector(path.read_bytes(), str(path)))
+
+
+def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording]]:
+    """The recordings that have a part to cut or a clip that some table lacks."""
+    tables = [f"done{number}" for number in range(len(recipe.tables))]
+    for name, table in zip(tables, recipe.tables, strict=True):
+        catalogue.offer_table(name, table, schemas.MEASURED)
+    lacking = " OR ".join(f"clip_id NOT IN (SELECT clip_id FROM {name})" for name in tables)
+    catalogue.rows(f"""
+        CREATE TABLE todo AS SELECT recording_id, copies, claimed_seconds + 0.5 AS seconds, position, parts, clips FROM
+            (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end")) AS parts
+             FROM entries ANTI JOIN parts USING (part_id) WHERE current GROUP BY 1)
+        FULL JOIN
+            (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips
+             FROM clips WHERE {lacking} GROUP BY 1) USING (recording_id)
+        JOIN copies USING (recording_id)""")
+    count, seconds = catalogue.rows("SELECT count(*), coalesce(sum(seconds), 0) FROM todo")[0]
+    joins = " ".join(
+        f"LEFT JOIN (SELECT recording_id, list(clip_id) AS {name} FROM {name} SEMI JOIN todo USING (recording_id) "
+        "GROUP BY 1) USING (recording_id)"
+        for name in tables
+    )
+
+    def recordings() -> Iterator[Recording]:
+        # Very long recordings go first, so that none is left to hold up the end.
+        rows = catalogue.stream(f"""
+            SELECT recording_id, copies, seconds, parts, clips, {", ".join(tables)} FROM todo {joins}
+            ORDER BY (seconds // 3600)::INTEGER DESC, position""")
+        for recording, copies, length, parts, clips, *done in rows:
+            in_order = sorted(parts or [], key=lambda part: part[1] or 0)
+            held = {table: ids or [] for table, ids in zip(recipe.tables, done, strict=True)}
+            yield Recording(recording, [Copy(*copy) for copy in copies], length, in_order, clips or [], held)
+
+    return Job("extract", seconds, AUDIO, seconds * _COST_A_SECOND + count * _COST_A_FILE), recordings()
+
+
+def _crashed(recording: Recording) -> Outcome:
+    return Outcome(problems=[Problem(recording.copies[0].path, "crashed", "each worker that opened it died")])

@@ -1,0 +1,110 @@
+"""Stored models, and applying them to many clips on the workers."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..corpus import schemas
+from ..corpus.attributes import Attribute
+from ..corpus.store import Store
+from ..learning.labeller import Labeller, Space, from_arrays, to_arrays
+from ..learning.space import GROUP, Points
+from ..learning.targets import Classes, Guesses
+from .evidence import guesses_table
+from .pooling import Sheet, Views
+from .tallies import models_table
+
+
+def save_model(store: Store, attribute: Attribute, labeller: Labeller, facts: Mapping[str, Any]) -> str:
+    arrays, description = to_arrays(labeller)
+    return store.write_arrays(models_table(attribute), arrays, {"model": description, **facts})[0]
+
+
+@functools.lru_cache(maxsize=16)
+def load_model(store: Store, shard: str) -> Labeller:
+    arrays, header = store.read_arrays(shard)
+    labeller: Labeller = from_arrays(arrays, header["model"])
+    return labeller
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Clips in chunks, and for each clip what a model may know of it.
+
+    `named` clips have a known speaker, and `acquainted` ones a speaker with a label. `hints` is the class of a clip's
+    recording, where that holds for only some of its clips, and otherwise None.
+    """
+
+    chunks: np.ndarray
+    named: np.ndarray
+    acquainted: np.ndarray
+    hints: np.ndarray
+
+
+def guess(attribute: Attribute, labeller: Labeller, points: tuple[Points, Points], subjects: Subjects) -> Guesses:
+    """A guess for each clip, given the points of the clips and of their chunks. A known speaker's clips get one."""
+    _, chunk, sizes = np.unique(subjects.chunks, return_inverse=True, return_counts=True)
+    large = (sizes[chunk] >= GROUP) & (labeller.together is not None)
+    by_speaker = subjects.named & (attribute.level == "speaker")
+    together = large & by_speaker if attribute.level == "speaker" else large
+    parts = []
+    for model, chosen in ((labeller.together, together), (labeller.alone, ~together)):
+        for pooled in (False, True):
+            if model and len(rows := np.flatnonzero(chosen & (by_speaker == pooled))):
+                own, first, which = np.unique(chunk[rows] if pooled else rows, return_index=True, return_inverse=True)
+                at = points[pooled][own]
+                barred = barred_classes(attribute, model.target, subjects.hints[rows[first]])
+                guesses = model.guess(
+                    at if model is labeller.together else at.alone(), subjects.acquainted[rows[first]], barred=barred
+                )
+                parts.append((rows, guesses.take(which)))
+    return Guesses.joined([part for _, part in parts]).take(np.argsort(np.concatenate([rows for rows, _ in parts])))
+
+
+def barred_classes(attribute: Attribute, target: object, hints: np.ndarray) -> np.ndarray | None:
+    """A clip whose recording has a class has that class or the background."""
+    if attribute.background is None or not isinstance(target, Classes):
+        return None
+    classes = np.array(target.classes, object)
+    return np.isin(hints, classes)[:, None] & (hints[:, None] != classes) & (classes != attribute.background)
+
+
+def points_of(space: Space, features: Any, chunks: np.ndarray) -> tuple[Points, Points]:
+    views = Views.of(space.scales, features, chunks)
+    return views.clips(space), views.speakers(space)
+
+
+def write_guesses(store: Store, attribute: Attribute, ids: pa.Array, guesses: Guesses) -> list[str]:
+    bounds = (np.full(len(ids), np.nan) if side is None else side for side in (guesses.low, guesses.high))
+    columns = [
+        ids,
+        guesses.values,
+        guesses.confidence.astype(float),
+        *(pa.array(b.astype(float), from_pandas=True) for b in bounds),
+    ]
+    return store.write_shard(guesses_table(attribute), schemas.GUESSES, pa.table(columns, schema=schemas.GUESSES))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A sheet, its clips' ids, and for each model its subjects and which of them still need a guess."""
+
+    sheet: Sheet
+    ids: pa.Array
+    subjects: list[tuple[Subjects, np.ndarray]]
+
+
+def guess_sheet(models: Sequence[tuple[Attribute, str]], batch: Sequence[Assignment]) -> list[str]:
+    """On a worker. The models were made together, so they share one space."""
+    (task,) = batch
+    store, shards = task.sheet.store, []
+    points = points_of(load_model(store, models[0][1]).space, task.sheet.features(), task.sheet.chunks)
+    for (attribute, shard), (subjects, wanted) in zip(models, task.subjects, strict=True):
+        if wanted.any():
+            guesses = guess(attribute, load_model(store, shard), points, subjects)
+            shards += write_guesses(store, attribute, task.ids.filter(wanted), guesses.take(wanted))
+    return shards

@@ -1,0 +1,167 @@
+"""What a worker does for `extract`: decode each recording once, cut it, measure its clips, and write shards."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..corpus import schemas
+from ..corpus.audio import RATE, Span, span_of
+from ..corpus.decode import Audio
+from ..corpus.errors import AudioError
+from ..corpus.recordings import Copy, open_recording
+from ..corpus.store import ShardWriter, Store
+from ..features.cutting import find_clips
+from ..features.extractor import Extractor, column_names
+from ..features.speech import MODEL, Detector, check_detector
+from .problems import Problem
+from .sets import SetSpec
+
+DETECTOR = f"models/{MODEL}"  # a copy in the corpus, for workers that can see nothing else
+_PASSING = ("gone", "changed", "missing", "unreadable")  # reasons that say nothing about the recording's own bytes
+_SILENT = 1e-4  # of full scale
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`parts` are still to be cut, as (id, start, end) in seconds; `clips` are cut, as (id, start, end) in samples.
+
+    `done` gives, for each table, the ids of this recording's clips that it holds.
+    """
+
+    id: str
+    copies: list[Copy]
+    seconds: float
+    parts: list[tuple[str, float | None, float | None]]
+    clips: list[tuple[str, int, int]]
+    done: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`cutting` is the key of the tables of parts and clips."""
+
+    store: Store
+    sets: tuple[SetSpec, ...]
+    descriptors: bool
+    segment: str
+    channel: int | None
+    cutting: str
+
+    @property
+    def tables(self) -> list[str]:
+        kinds = ("features", "descriptors") if self.descriptors else ("features",)
+        return [f"{kind}/{spec.key}" for spec in self.sets for kind in kinds]
+
+
+@dataclass
+class Outcome:
+    shards: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    clips: int = 0
+
+
+def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
+    outcome, parts, clips = Outcome(), [], []
+    with contextlib.ExitStack() as stack:
+        writers = {
+            table: stack.enter_context(ShardWriter(recipe.store, table, _schema(spec, table.partition("/")[0])))
+            for spec in recipe.sets
+            for table in recipe.tables
+            if table.endswith(spec.key)
+        }
+        for recording in recordings:
+            try:
+                with open_recording(recording.id, recording.copies, channel=recipe.channel) as audio:
+                    spans = {clip: (start, end) for clip, start, end in recording.clips}
+                    for part in recording.parts:
+                        row, found = _cut(recipe, recording.id, audio, *part)
+                        parts.append(row)
+                        clips += found
+                        spans |= {clip["clip_id"]: (clip["start"], clip["end"]) for clip in found}
+                    done = {table: set(ids) for table, ids in recording.done.items()}
+                    for clip, (start, end) in spans.items():
+                        if wanted := {table: writers[table] for table in writers if clip not in done[table]}:
+                            _measure(recipe, [clip], [recording.id], Span(audio.samples, start, end), wanted)
+                            outcome.clips += 1
+            except AudioError as error:
+                if error.reason in _PASSING or not recording.parts:
+                    outcome.problems.append(Problem(error.item, error.reason, error.detail))
+                else:
+                    parts += [_failed(part[0], recording.id, error) for part in recording.parts]
+    outcome.shards += [shard for writer in writers.values() for shard in writer.shards]
+    outcome.shards += recipe.store.write_shard(f"parts/{recipe.cutting}", schemas.PARTS, parts)
+    outcome.shards += recipe.store.write_shard(f"clips/{recipe.cutting}", schemas.CLIPS, clips)
+    return outcome
+
+
+def _failed(part: str, recording: str, error: AudioError) -> dict[str, Any]:
+    return {"part_id": part, "recording_id": recording, "reason": error.reason, "detail": error.detail}
+
+
+def _cut(
+    recipe: Recipe, recording: str, audio: Audio, part: str, start: float | None, end: float | None
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The part's row, and a row for each of its clips."""
+    row: dict[str, Any] = {"part_id": part, "recording_id": recording, "rate": audio.rate, "channels": audio.channels}
+    try:
+        span = span_of(part, audio.samples, start, end)
+        row |= {"seconds": len(span) / RATE, "damaged": audio.damaged}
+        found = speech_in(span, None if recipe.segment == "none" else detector_of(recipe.store), recipe.segment)
+    except AudioError as error:
+        return row | _failed(part, recording, error), []
+    clips = [{"clip_id": schemas.clip_id(recording, a, b), "start": a, "end": b} for a, b in found]
+    return row, [clip | {"part_id": part, "recording_id": recording} for clip in clips]
+
+
+def speech_in(span: Span, detector: Detector | None, segment: str) -> list[tuple[int, int]]:
+    """The clips of a span, in samples of the whole recording. Raises `AudioError` if there are none."""
+    if detector is None:
+        return [(span.start, span.end)]
+    if found := find_clips(span, detector, keep_short_whole=segment == "auto"):
+        return [(span.start + start, span.start + end) for start, end in found]
+    blocks = (span[first : first + 60 * RATE] for first in range(0, len(span), 60 * RATE))
+    if any(np.any(np.abs(block) > _SILENT) for block in blocks):
+        raise AudioError("", "no speech", f"none was heard in {len(span) / RATE:.1f} s; --segment none would keep it")
+    raise AudioError("", "silent", f"nothing in {len(span) / RATE:.1f} s is above -80 dB")
+
+
+def _measure(
+    recipe: Recipe, clip: list[str], recording: list[str], span: Span, writers: dict[str, ShardWriter]
+) -> None:
+    sets = tuple(spec for spec in recipe.sets if any(table.endswith(spec.key) for table in writers))
+    frame_writers = [writers.get(f"descriptors/{spec.key}") for spec in sets]
+    ids = pa.array(clip), pa.array(recording)
+
+    def keep_frames(first: int, matrices: Sequence[np.ndarray]) -> None:
+        for writer, frames in zip(frame_writers, matrices, strict=True):
+            if writer:
+                rows = pa.ListArray.from_arrays(np.array([0, len(frames)], np.int32), schemas.vectors(frames))
+                writer.add(pa.Table.from_arrays([*ids, pa.array([first]), rows], schema=writer.schema))
+
+    extractor = extractor_of(sets, any(frame_writers))
+    results = extractor.functionals(span, on_frames=keep_frames if any(frame_writers) else None)
+    for spec, values in zip(sets, results, strict=True):
+        if writer := writers.get(f"features/{spec.key}"):
+            writer.add(pa.Table.from_arrays([*ids, schemas.vectors(values[None])], schema=writer.schema))
+
+
+@functools.cache
+def extractor_of(sets: tuple[SetSpec, ...], frames: bool) -> Extractor:
+    return Extractor([spec.resolve() for spec in sets], frame_level="lld" if frames else None)
+
+
+@functools.cache
+def _schema(spec: SetSpec, kind: str) -> pa.Schema:
+    if kind == "features":
+        return schemas.features_schema(column_names(spec.resolve()))
+    return schemas.descriptors_schema(column_names(spec.resolve(), "lld"))
+
+
+@functools.lru_cache(maxsize=4)
+def detector_of(store: Store) -> Detector:
+    return Detector(check_detector(store.read(DETECTOR), f"{store}/{DETECTOR}"))

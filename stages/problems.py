@@ -1,0 +1,70 @@
+"""Items that failed or were skipped: finding them in the tables, and naming them."""
+
+import collections
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # `features` names its problems here too, and must start without DuckDB and Arrow
+    from ..corpus.catalogue import Catalogue
+
+log = logging.getLogger(__name__)
+
+_NAMED = 10  # of each reason
+
+_ITEM = "coalesce(table_name || ', row ' || row || ': ' || name, path)"
+_HARVEST = f"""
+SELECT {_ITEM}, CASE WHEN f.path IS NULL THEN 'missing' WHEN gone THEN 'gone' ELSE reason END,
+       CASE WHEN f.path IS NULL THEN 'there is no file ' || path WHEN gone THEN 'its clips are kept, without audio'
+            ELSE detail END
+FROM listings JOIN sources USING (source) LEFT JOIN files f USING (path)
+WHERE CASE WHEN gone THEN f.path IS NULL OR f.recording_id NOT IN (SELECT recording_id FROM entries WHERE NOT gone)
+           ELSE reason IS NOT NULL END
+ORDER BY rank, row
+"""
+_DISAGREEMENTS = """
+WITH shared AS (SELECT * FROM entries WHERE current QUALIFY count(*) OVER (PARTITION BY part_id) > 1),
+     said AS (SELECT part_id, name, 'speaker' AS key, speaker_key AS value FROM shared JOIN speakers USING (alias)
+              UNION ALL SELECT part_id, name, 'licence', licence FROM shared
+              UNION ALL SELECT part_id, name, unnest(map_keys(metadata)), lower(unnest(map_values(metadata)))
+                        FROM shared)
+SELECT string_agg(DISTINCT name, ' and ' ORDER BY name), 'disagreement',
+       concat('one recording has the ', key, ' ', string_agg(DISTINCT value, ' and ' ORDER BY value), ', so it has none')
+FROM said GROUP BY part_id, key HAVING min(value) <> max(value) ORDER BY ALL
+"""
+_EXTRACT = f"""
+SELECT {_ITEM}, coalesce(reason, 'damaged'),
+       coalesce(detail, concat(damaged, ' packets could not be decoded; the rest was measured'))
+FROM parts JOIN entries USING (part_id) JOIN sources USING (source)
+WHERE current AND (reason IS NOT NULL OR damaged > 0) ORDER BY entries.rank, row
+"""
+
+
+class Problem(NamedTuple):
+    item: str
+    reason: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.item}: {self.reason} ({self.detail})"
+
+
+def harvest_problems(catalogue: "Catalogue") -> list[Problem]:
+    return [Problem(*row) for sql in (_HARVEST, _DISAGREEMENTS) for row in catalogue.rows(sql)]
+
+
+def extract_problems(catalogue: "Catalogue") -> list[Problem]:
+    """What the audio itself rules out, and then what will be tried again."""
+    again = catalogue.rows("SELECT item, reason, detail FROM problems ORDER BY 1")
+    return [Problem(*row) for row in catalogue.rows(_EXTRACT) + again]
+
+
+def name_problems(problems: Iterable[Problem], rest: str = "`voxmine status --problems` lists them") -> None:
+    counts: collections.Counter[str] = collections.Counter()
+    for problem in problems:
+        counts[problem.reason] += 1
+        if counts[problem.reason] <= _NAMED:
+            log.warning("%s", problem)
+    for reason, count in counts.items():
+        if count > _NAMED:
+            log.warning("%s: %s more; %s", reason, f"{count - _NAMED:,}", rest)

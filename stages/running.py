@@ -1,0 +1,74 @@
+"""`run`: every stage in turn."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..corpus.catalogue import Catalogue
+from ..corpus.corpus import Corpus
+from ..corpus.settings import FILE
+from ..corpus.store import Location, Store
+from ..corpus.tables import read_table
+from .bagging import Bagged, codebook
+from .engine import Engine
+from .evidence import attributes_in_use, declare_all
+from .exporting import Exported, export
+from .extracting import Extracted, extract
+from .growing import Growth, grow
+from .harvesting import Harvested, harvest
+from .sets import BAGS, measured_sets
+
+log = logging.getLogger(__name__)
+
+_OPTIONS = {
+    "harvest": ("columns", "speakers", "licence"),
+    "extract": ("sets", "segment", "descriptors", "pitch_range", "channel"),
+    "codebook": ("size",),
+    "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
+    "export": ("audio",),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    harvested: Harvested
+    extracted: Extracted
+    bagged: Bagged | None
+    grown: Growth | None
+    exported: Exported
+
+    def __str__(self) -> str:
+        return "\n".join(str(result) for result in vars(self).values() if result)
+
+
+def run(corpus: Location, *sources: Location, engine: Engine | None = None, **options: Any) -> Run:
+    """Harvest, extract, make the codebook, grow, and export to `CORPUS/export`. `options` are those of the stages.
+
+    Without stored descriptors there is no codebook, and without attributes nothing to grow.
+    """
+    if stray := options.keys() - {name for names in _OPTIONS.values() for name in names}:
+        raise TypeError(f"run() got an unexpected keyword argument {min(stray)!r}")
+
+    def of(stage: str) -> Mapping[str, Any]:
+        return {name: options[name] for name in _OPTIONS[stage] if name in options} | {"engine": engine}
+
+    # Mistakes in the last stages' options should not wait for hours of extraction to be found.
+    store = Store.at(corpus)
+    declare_all(Corpus(corpus).settings.attributes if store.exists(FILE) else (), options.get("attributes", ()))
+    if options.get("oracle"):
+        read_table(options["oracle"])
+
+    harvested = harvest(corpus, *sources, **of("harvest"))
+    extracted = extract(corpus, **of("extract"))
+    opened = Corpus(corpus)
+    bagged = (
+        codebook(corpus, **of("codebook")) if opened.settings.extract.descriptors and extracted.seconds >= 1 else None
+    )
+    with Catalogue(opened) as catalogue:
+        wanted = options.get("attributes") or options.get("oracle") or attributes_in_use(catalogue)
+    grown = grow(corpus, **of("grow")) if wanted and extracted.clips else None
+    if not wanted:
+        log.info("No labels are grown, since no attribute is named. Name one, as in --attribute emotion.")
+    sets = measured_sets(opened) + [BAGS] * (BAGS in opened.settings.extract.sets)
+    return Run(harvested, extracted, bagged, grown, export(corpus, f"{store}/export", sets=sets, **of("export")))

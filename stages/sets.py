@@ -1,0 +1,88 @@
+"""A corpus's feature sets, and the tables that hold them under the settings in force."""
+
+import functools
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..corpus.corpus import Corpus
+from ..corpus.errors import VoxmineError, listed
+from ..corpus.schemas import digest, names_in
+
+if TYPE_CHECKING:
+    from ..features.declare import FeatureSet
+
+BAGS = "bags"
+DEFAULT = "egemaps"
+VALUES = 1  # raised whenever a descriptor's or a functional's values change, so that old and new never mix
+
+
+@dataclass(frozen=True)
+class SetSpec:
+    """All that decides a set's values, in a form that is cheap to send. `declaration` is JSON, for a user's own."""
+
+    name: str
+    declaration: str | None
+    pitch_range: tuple[float, float] | None
+    channel: int | None
+
+    @classmethod
+    def of(cls, corpus: Corpus, name: str) -> "SetSpec":
+        own, extract = corpus.settings.sets.get(name), corpus.settings.extract
+        return cls(name, None if own is None else json.dumps(own, sort_keys=True), extract.pitch_range, extract.channel)
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}-{digest(VALUES, self.declaration, self.pitch_range, self.channel)}"
+
+    @functools.cache  # noqa: B019
+    def resolve(self) -> "FeatureSet":
+        from ..features.declare import from_declaration
+        from ..features.sets import feature_set
+
+        declared = self.name if self.declaration is None else from_declaration(self.name, json.loads(self.declaration))
+        return feature_set(declared, self.pitch_range)
+
+
+def measured_sets(corpus: Corpus) -> list[str]:
+    """The sets that `extract` computes."""
+    return [name for name in corpus.settings.extract.sets if name != BAGS] or [DEFAULT]
+
+
+def codebook_source(corpus: Corpus) -> SetSpec:
+    """The set whose descriptors make the audio words."""
+    return SetSpec.of(corpus, corpus.settings.codebook.set or measured_sets(corpus)[0])
+
+
+def codebook_table(corpus: Corpus) -> str:
+    settings = corpus.settings.codebook
+    return f"codebooks/{digest(codebook_source(corpus).key, settings.size, settings.seed)}"
+
+
+def features_table(corpus: Corpus, name: str) -> str:
+    if name == BAGS:  # bags belong to the very codebook that made them
+        return f"features/{BAGS}-{digest(corpus.log.shards(codebook_table(corpus)))}"
+    return f"features/{SetSpec.of(corpus, name).key}"
+
+
+def extracted_sets(corpus: Corpus) -> list[str]:
+    return [name for name in [*measured_sets(corpus), BAGS] if corpus.log.shards(features_table(corpus, name))]
+
+
+def require_sets(corpus: Corpus, names: Iterable[str]) -> list[str]:
+    """The given sets, each once, all of which must have been extracted."""
+    present = extracted_sets(corpus)
+    chosen = list(dict.fromkeys(name if name in present else name.lower() for name in names))
+    for name in chosen:
+        if name not in present:
+            remedy = "codebook CORPUS" if name == BAGS else f"extract CORPUS --set {name}"
+            raise VoxmineError(
+                f"Set {name!r} has not been extracted ({listed(present) or 'none has'}). Run `voxmine {remedy}`."
+            )
+    return chosen
+
+
+def feature_names(corpus: Corpus, name: str) -> list[str]:
+    with corpus.store.parquet(corpus.log.shards(features_table(corpus, name))[0]) as file:
+        return names_in(file.schema_arrow)

@@ -1,0 +1,58 @@
+"""How an attribute stands: its labels by origin, and what its model says of itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..corpus.attributes import Attribute
+from ..corpus.corpus import Corpus
+from ..learning.consensus import MODEL, ORIGIN_NAMES, Labels
+from .evidence import Evidence, guesses_table
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`confidence` is the mean over the model's labels; `weights` is the share that it gives each view."""
+
+    name: str
+    origins: dict[str, int]
+    unlabelled: int
+    confidence: float | None
+    informed: bool | None
+    weights: dict[str, float]
+
+    def __str__(self) -> str:
+        parts = [f"{count:,} {origin}" for origin, count in self.origins.items()]
+        if self.confidence is not None:
+            parts[-1] += (
+                f" (mean confidence {self.confidence:.2f}{'' if self.informed else ', no better than guessing'})"
+            )
+        return f"{self.name}: " + ", ".join(
+            parts + [f"{self.unlabelled:,} unlabelled"] * bool(self.unlabelled or not parts)
+        )
+
+
+def tally(evidence: Evidence, labels: Labels | None = None) -> Tally:
+    labels = labels or evidence.grown().labels
+    counts = np.bincount(labels.origins, minlength=len(ORIGIN_NAMES)).tolist()
+    facts = model_facts(evidence.catalogue.corpus, evidence.attribute) or {}
+    confidence = float(labels.confidence[labels.origins == MODEL].mean()) if counts[MODEL] else None
+    origins = {name: count for name, count in zip(ORIGIN_NAMES, counts, strict=True) if name and count}
+    return Tally(
+        evidence.attribute.name, origins, counts[0], confidence, facts.get("informed"), facts.get("weights", {})
+    )
+
+
+def models_table(attribute: Attribute) -> str:
+    return "models/" + guesses_table(attribute).partition("/")[2]
+
+
+def stored_model(corpus: Corpus, attribute: Attribute) -> str | None:
+    """The shard that holds an attribute's model. Its name identifies the model."""
+    return next(iter(corpus.log.shards(models_table(attribute))), None) if attribute.guess else None
+
+
+def model_facts(corpus: Corpus, attribute: Attribute) -> dict[str, Any] | None:
+    shard = stored_model(corpus, attribute)
+    return corpus.store.read_header(shard) if shard else None
