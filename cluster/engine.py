@@ -43,9 +43,11 @@ class DaskEngine:
         asked = self._client or self._scheduler or self._workers
         if not asked and job.cost * (1 - 1 / usable_cores()) < START_UP:
             return InProcess().map(job, work, batches)
-        return self._map(self._connect(), job, work, iter(batches))
+        return self._map(self.client, job, work, iter(batches))
 
-    def _connect(self) -> "Client":
+    @property
+    def client(self) -> "Client":
+        """The cluster, which is started or joined when first needed."""
         if self._client is None:
             from .start import join_cluster, local_cluster
 

@@ -104,7 +104,7 @@ def conform(blocks: Iterable[np.ndarray], rate: float, channel: int | None = Non
 
 
 def _without_damage(block: np.ndarray) -> np.ndarray:
-    if -LOUDEST <= block.min() and block.max() <= LOUDEST:
+    if block.min() >= -LOUDEST and block.max() <= LOUDEST:
         return block
     return np.where(np.abs(block) <= LOUDEST, block, np.float32(np.nan))
 

@@ -40,15 +40,17 @@ CREATE VIEW copies AS
 # Two sources that give one part the same speaker id mean the same person.
 _SPEAKERS = """
 CREATE TABLE speakers AS
-WITH RECURSIVE aliases AS (SELECT alias, any_value(speaker) AS id, min(rank) AS rank FROM entries
+WITH RECURSIVE ids AS (SELECT alias, any_value(speaker) AS id, min(rank) AS rank FROM entries
                            WHERE alias IS NOT NULL GROUP BY alias),
      named AS (SELECT DISTINCT part_id, speaker, alias FROM entries WHERE alias IS NOT NULL),
      links AS (SELECT DISTINCT a.alias AS one, b.alias AS other FROM named a JOIN named b USING (part_id, speaker)),
      reached AS (SELECT * FROM links UNION SELECT r.one, l.other FROM reached r JOIN links l ON r.other = l.one),
      joined AS (SELECT one AS alias, any_value(id) AS id, arg_min(other, rank) AS speaker_key
-                FROM reached JOIN aliases ON other = alias GROUP BY one)
+                FROM reached JOIN ids ON other = alias GROUP BY one)
 SELECT *, CASE WHEN count(DISTINCT speaker_key) OVER (PARTITION BY id) = 1 THEN id ELSE speaker_key END AS speaker
 FROM joined;
+CREATE VIEW aliases AS SELECT alias, speaker_key FROM speakers
+    UNION SELECT source || '/' || id, speaker_key FROM speakers JOIN entries USING (alias);
 """
 
 _CLIPS = """

@@ -25,7 +25,7 @@ _CONTAINED = {"protocol_whitelist": "none"}
 
 @dataclass(frozen=True)
 class Audio:
-    """A decoded file. `rate` and `channels` are the file's own; `damaged` counts packets that could not be decoded."""
+    """A decoded file. `rate` and `channels` are the file's own; `damaged` counts the packets or stretches that were lost."""
 
     samples: Spool
     rate: int
@@ -116,6 +116,8 @@ class _Reader:
         """Each frame after its form; in place of a frame, the number of samples that are missing there."""
         stream = self.container.streams.audio[0]
         stream.codec_context.thread_count = 1
+        if stream.codec_context.name == "flac":  # its checksums can be trusted, and a frame that fails one is noise
+            stream.codec_context.options = {"err_detect": "crccheck+explode"}
         decode, tick = stream.codec_context.decode, float(stream.time_base or 0)
         due, lost = None, 0.0
         for packet in self._packets(stream):
@@ -129,11 +131,13 @@ class _Reader:
                 rate, stamp = frame.sample_rate, frame.pts
                 form = rate, frame.layout.nb_channels, frame.format.name
                 if stamp is not None and due is not None and _SHORTEST_GAP < stamp * tick - due < _LONGEST_GAP:
+                    self.damaged += not lost  # the container dropped it without a word
                     lost = stamp * tick - due
                 if 0 < lost < _LONGEST_GAP:
                     yield form, round(lost * rate)
                 yield form, frame
-                due, lost = None if stamp is None else stamp * tick + frame.samples / (rate or 1), 0.0
+                start = stamp * tick if stamp is not None else None if due is None else due + lost
+                due, lost = None if start is None else start + frame.samples / (rate or 1), 0.0
 
     def _packets(self, stream: Any) -> Iterator[Any]:
         """The stream's packets, reading on past damage, and then `None`, which drains the decoder."""

@@ -91,10 +91,10 @@ def drafting(out: Store) -> Iterator[str]:
     try:
         yield draft
         if out.exists("data"):
-            out.fs.mv(out.path("data"), out.path(f"{draft}/earlier"), recursive=True)
+            out.move("data", f"{draft}/earlier")
         # The card goes first: with it, a later export knows the folder for its own even if this one dies here.
         out.replace(CARD, out.read(f"{draft}/{CARD}"))
-        out.fs.mv(out.path(f"{draft}/data"), out.path("data"), recursive=True)
+        out.move(f"{draft}/data", "data")
     finally:
         for name in out.names():
             if name.startswith(_DRAFT):

@@ -24,7 +24,7 @@ class Source(_Section, frozen=True):
 
     name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
     location: str
-    columns: dict[str, str] = {}  # noqa: RUF012
+    columns: dict[str, str] = {}
     speakers: str | None = None
     licence: str | None = None
 
@@ -65,7 +65,7 @@ class Settings(_Section, frozen=True):
     codebook: Codebook = Codebook()
     grow: Grow = Grow()
     attributes: tuple[Attribute, ...] = ()
-    sets: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    sets: dict[str, dict[str, Any]] = {}
 
 
 Record = TypeVar("Record", bound=msgspec.Struct)

@@ -72,6 +72,11 @@ class Store:
             with contextlib.suppress(FileNotFoundError):
                 self.fs.rm_file(self.path(name))
 
+    def move(self, folder: str, to: str) -> None:
+        """At once on a disk; an object store has no folders, and moves a file at a time."""
+        for name in [folder] if self.local else self.files(folder):
+            self.fs.mv(self.path(name), self.path(to + name.removeprefix(folder)))
+
     @contextlib.contextmanager
     def create(self, name: str, mode: str = "wb") -> Iterator[IO[bytes]]:
         """A file to write, which is on the disk itself once the block ends. Mode `xb` fails if it exists."""

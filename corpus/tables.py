@@ -165,7 +165,7 @@ def _sheets(path: Path, data: bytes) -> Iterator[Iterable[Iterable[object]]]:
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in book.sheet_names:
-            yield book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            yield book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except python_calamine.CalamineError as error:
         raise VoxmineError(f"{path} is not a readable workbook ({error}). Save it again as XLSX or CSV.") from None
 
@@ -180,7 +180,7 @@ def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
     first = 1
     try:
         for cells in reader:
-            if reader.line_num > first:
+            if reader.line_num > first or (cells and cells[-1].endswith("\n")):
                 # A cell of several lines must be properly quoted, or a stray quote would swallow the rows after it.
                 next(csv.reader(lines[first - 1 : reader.line_num], reader.dialect, strict=True))
             yield first, [cell.strip() for cell in cells]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .frames import F32, NAN, Window, gaussian, largest, power_spectra, vertex
-from .jit import Indices, Int, Matrix, Vector, helper, kernel
+from .jit import Doubles, Indices, Int, Matrix, Vector, helper, kernel
 
 CEILING = 5500.0  # hertz: the band that the predictor models, as if sampled at twice this
 ORDER = 12  # five resonances, and two poles for the voice's own spectrum
@@ -31,7 +31,7 @@ def formants_and_harmonics(signal: Vector, middles: Indices, f0: Vector) -> Matr
     voiced = np.flatnonzero(~np.isnan(f0))
     power = power_spectra(signal, middles[voiced], WINDOW)
     found = np.full((11, len(voiced)), NAN)
-    _formants(_AUTOCORRELATION @ power.T, np.empty(_STEP + 2 * _LANES, F32), np.empty((2, ORDER + 1), F32), found)
+    _formants(_AUTOCORRELATION @ power.T, np.empty(_STEP + 2 * _LANES, F32), np.empty(2 * ORDER + 2), found)
     _harmonics(power, f0[voiced], found)
     out = np.full((11, len(f0)), NAN)
     out[:, voiced] = found
@@ -39,13 +39,13 @@ def formants_and_harmonics(signal: Vector, middles: Indices, f0: Vector) -> Matr
 
 
 @helper
-def levinson(r: np.ndarray, a: np.ndarray) -> float:
+def levinson(r: Doubles, a: Doubles) -> float:
     """Fill `a` with the prediction polynomial, from `a[0] = 1`, of autocorrelation `r`. Returns the error left."""
-    a[0], error = 1, np.float64(r[0])
+    a[0], error = 1, r[0]
     for m in range(1, len(a)):
         residue = 0.0
         for j in range(m):
-            residue += np.float64(a[j]) * r[m - j]
+            residue += a[j] * r[m - j]
         k = -residue / error
         for j in range(1, m // 2 + 1):
             a[j], a[m - j] = a[j] + k * a[m - j], a[m - j] + k * a[j]
@@ -105,13 +105,13 @@ def _lowest_three(z: Vector, lane: Int, out: Matrix, t: Int) -> None:
 
 
 @kernel
-def _formants(autocorrelation: Matrix, z: Vector, scratch: Matrix, out: Matrix) -> None:
-    count, r, a = autocorrelation.shape[1], scratch[0], scratch[1]
+def _formants(autocorrelation: Matrix, z: Vector, scratch: Doubles, out: Matrix) -> None:
+    count, r, a = autocorrelation.shape[1], scratch[: ORDER + 1], scratch[ORDER + 1 :]
     for first in range(0, count, _LANES):
         for lane in range(_LANES):
             for j in range(ORDER + 1):
                 r[j] = autocorrelation[j, min(first + lane, count - 1)]
-            r[0] *= F32(1 + 1e-5)  # a floor 50 dB down keeps the predictor stable where the band is partly empty
+            r[0] *= 1 + 1e-5  # a floor 50 dB down keeps the predictor stable where the band is partly empty
             levinson(r, a)
             for j in range(ORDER):
                 z[_POLYNOMIAL + j * _LANES + lane] = a[j + 1]

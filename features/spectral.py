@@ -51,7 +51,7 @@ _LIFTER = 1 + 11 * np.sin(np.pi * _ORDERS / 22)
 _COSINES = (_LIFTER * np.sqrt(2 / BANDS) * np.cos(np.pi * _ORDERS * (np.arange(BANDS) + 0.5) / BANDS)).astype(F32)
 _SLOPE_BINS = int(1500 / BIN_HERTZ) + 1
 _SLOPES = (DECIBELS * np.stack([_slope(0, 500), _slope(500, 1500)])[:, :_SLOPE_BINS]).astype(F32)
-_FULL_SLOPE = _slope(0, 8000).astype(F32)
+_FULL_SLOPE = _slope(-1, 8000).astype(F32)
 _HERTZ = HERTZ.astype(F32)
 _BIN_2K, _BIN_5K = int(2000 / BIN_HERTZ), int(5000 / BIN_HERTZ)
 

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,12 +67,16 @@ def files_at(location: str, *, skip: Collection[str] = ()) -> Iterator[Listing]:
         base, matches = root if root.is_dir() else root.parent, [root]
     else:
         matches = sorted(map(Path, glob.iglob(location, recursive=True)))  # noqa: PTH207
-        depth = len(list(itertools.takewhile(lambda part: not glob.has_magic(part), root.parts)))
+        depth = len(list(itertools.takewhile(lambda part: not _is_pattern(part), root.parts)))
         base = Path(*matches[0].parts[:depth]) if matches else root
     seen = set(skip)
     paths = (path for match in matches for path in _walk(match, seen))
     for row, path in enumerate(paths if len(matches) == 1 else dict.fromkeys(paths), 1):
         yield Listing(row, str(path.relative_to(base)), settled(path))
+
+
+def _is_pattern(part: str) -> bool:
+    return glob.has_magic(re.sub(r"\[[*?[]\]", "", part))  # what `glob.escape` wrote is no pattern
 
 
 def _walk(path: Path, seen: set[str]) -> Iterator[Path]:

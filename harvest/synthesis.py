@@ -62,10 +62,8 @@ def speak(voice: Voice, manner: Manner, seconds: float, rng: np.random.Generator
     hertz = np.fft.rfftfreq(8 * _HOP, 1 / RATE)
     shimmer = 1 + 0.04 * rng.standard_normal(steps)
     glottis = 1 / (1 + 1j * hertz / (110 * manner.effort)) * (1j * hertz / (60 + 1j * hertz))
-    tract = np.ones((steps, len(hertz)), complex)
-    upper = np.array([3500, 4500, 5500, 6500, 7500])[:, None] * voice.tract * np.ones(steps)
-    for centre in np.vstack([formants, upper])[:, :, None]:
-        tract *= centre**2 / (centre**2 - hertz**2 + 1j * hertz * (60 + 0.04 * centre))
+    upper = np.array([3500, 4500, 5500, 6500, 7500])[:, None] * voice.tract
+    tract = _resonances(formants, hertz) * _resonances(upper, hertz).astype(np.complex64)
     tract /= 1 + (hertz / (5500 * voice.tract)) ** 8
     source = (pulses + voice.breath * rng.standard_normal(len(f0))) * each_sample(voicing * shimmer)
     voiced = _filtered(source, tract * glottis)
@@ -73,6 +71,15 @@ def speak(voice: Voice, manner: Manner, seconds: float, rng: np.random.Generator
     samples = voiced / voiced.std() + 2 * _filtered(rng.standard_normal(len(f0)) * each_sample(hiss), friction)
     samples = 0.04 * manner.effort * (samples + 0.002 * rng.standard_normal(len(f0)))
     return Utterance(samples.astype(np.float32), np.where(each_sample(voicing) > 0.1, f0, np.nan))
+
+
+def _resonances(centres: np.ndarray, hertz: np.ndarray) -> np.ndarray:
+    """The response [step, frequency] of resonators in series, from their centres [resonator, step]."""
+    response = np.ones((centres.shape[1], len(hertz)), np.complex64)
+    for centre in centres[:, :, None].astype(np.float32):
+        ratio = hertz.astype(np.float32) / centre
+        response *= 1 - ratio**2 + 1j * ratio * (60 / centre + 0.04)
+    return 1 / response
 
 
 def _phones(steps: int, pace: float, rng: np.random.Generator) -> np.ndarray:
@@ -97,7 +104,8 @@ def _blurred(control: np.ndarray, width: int) -> np.ndarray:
 def _filtered(source: np.ndarray, responses: np.ndarray) -> np.ndarray:
     """Overlap-add with a frequency response for each control point."""
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(source, _HOP), 2 * _HOP)[::_HOP][: len(responses)]
-    rung = np.fft.irfft(np.fft.rfft(frames * np.hanning(2 * _HOP + 1)[:-1], 8 * _HOP) * responses)
+    spectra = np.fft.rfft((frames * np.hanning(2 * _HOP + 1)[:-1]).astype(np.float32), 8 * _HOP, norm="ortho")
+    rung = np.fft.irfft(spectra * responses.astype(np.complex64), norm="ortho")
     out = np.zeros((len(responses) + 8, _HOP))
     for part in range(8):
         out[part : part + len(responses)] += rung[:, part * _HOP : (part + 1) * _HOP]

@@ -39,7 +39,9 @@ def audit(
 ) -> Audit:
     """`check(i)` says whether label `i` is right, or None if that cannot be known now, which pauses the audit."""
     order, checked, passed = rng.permutation(len(confidence)), dict[int, bool](), None
-    for threshold in dict.fromkeys(np.quantile(confidence, 1 - SHARES, method="lower").tolist()):
+    # A threshold with hardly more labels than its audit would check is not worth testing.
+    worth = (len(confidence) * SHARES >= 4 * math.log(RISK) / math.log(precision)) | (SHARES == 1)
+    for threshold in dict.fromkeys(np.quantile(confidence, 1 - SHARES[worth], method="lower").tolist()):
         above = order[confidence[order] >= threshold]
         slack = 1 - precision
         hope = float(np.clip(confidence[above].mean(), precision + slack / 2, 1 - slack / 10))

@@ -44,7 +44,7 @@ class Learner:
             inferred, trust = witnesses(self.pool, self.labels, self.bags, target, self.attribute.background)
         start = self.fit.kernel if self.fit and not final else None
         self.fit = fit_model(self.pool, inferred | self.labels, target, final=final, teaching=teaching, start=start)
-        self.fit = replace(self.fit, model=replace(self.fit.model, trust=trust))
+        self.fit = replace(self.fit, model=replace(self.fit.model, trust=trust * self.fit.model.trust))
 
     @property
     def open(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from .teaching import teach
 
 _FOLDS = 10
 _TEACH_FROM, _TEACH_UP_TO = 2, 0.6  # labels a class; and the labelled share of the pool past which it has little to add
+_INFORMED = 2.5  # standard errors above guessing
 _BARRED = F32(1e4)
 _AT_ONCE = 256  # points scored together, so that their kernel stays in the processor's cache
 
@@ -45,7 +46,7 @@ class Calibration:
 class Model:
     """`support` begins with the `labelled` points. A speaker with no labelled clip gets the calibration `strangers`.
 
-    `trust` is under 1 for a model that had to infer its own training labels.
+    `trust` is under 1 for a model that has not shown that it beats guessing, or that inferred its own labels.
     """
 
     target: Target
@@ -149,11 +150,13 @@ def fit_model(
         usual = np.quantile(nearest, [0.5, 0.9]) if count > 1 else np.array([1.0, 2.0])
         calibrations.append(Calibration(target.calibrate(every[turn, np.arange(count)], values), usual))
     support = points if len(expansions) > 1 else points[:count]
-    model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1])
+    unseen = [scores[0][turn, np.arange(count)] for turn in turns]
+    skill = _skill(unseen[0], targets)
+    trust = float(np.clip((skill - 1) / (_INFORMED - 0.5), 0, 1))
+    model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust)
     of_pool = every[-1][np.argsort(order)]
     guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
-    unseen = [scores[0][turn, np.arange(count)] for turn in turns]
-    return Fit(model, of_pool, guesses, unseen[-1], _informed(unseen[0], targets))
+    return Fit(model, of_pool, guesses, unseen[-1], skill > _INFORMED)
 
 
 def _add_teachers(
@@ -200,12 +203,12 @@ def _trust(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * (np.maximum(nearest - far, 0) / (2 * max(far - median, 0.1 * far, 1e-3))) ** 2)
 
 
-def _informed(scores: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether held-out scores go with the targets more than chance would have it, at about the 1 % level.
+def _skill(scores: np.ndarray, targets: np.ndarray) -> float:
+    """By how many standard errors held-out scores go with the targets.
 
     Each pair of points counts in both their scores, which doubles the variance that a plain t-test assumes.
     """
     products = np.sum((scores - scores.mean(axis=0)) * (targets - targets.mean(axis=0)), axis=1)
     if len(products) < 4 or not products.std():
-        return False
-    return bool(products.mean() / products.std(ddof=1) * np.sqrt(len(products) / 2) > 2.33)
+        return 0
+    return float(products.mean() / products.std(ddof=1) * np.sqrt(len(products) / 2))

@@ -43,9 +43,10 @@ def coverage(s: Situation) -> Iterator[int]:
     inverse = (
         precision(s.kernel(s.points[s.labelled], s.points[s.labelled]), s.kernel.noise) if len(s.labelled) else None
     )
-    for first in range(0, len(drawn), _CANDIDATES):
+    at_once = min(_CANDIDATES, len(drawn) * 3 // 4 + 1)
+    for first in range(0, len(drawn), at_once):
         rows = drawn[first : first + _AUDIENCE]
-        audience, count = s.points[rows], min(_CANDIDATES, len(rows))
+        audience, count = s.points[rows], min(at_once, len(rows))
         covariance = s.kernel(audience[:count], audience)
         if inverse is not None:
             known = s.kernel(audience, s.points[s.labelled])

@@ -121,11 +121,14 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
         catalogue.offer_table(name, table, schemas.MEASURED)
     lacking = " OR ".join(f"clip_id NOT IN (SELECT clip_id FROM {name})" for name in tables)
     catalogue.rows(f"""
-        CREATE TABLE todo AS SELECT recording_id, copies, claimed_seconds + 0.5 AS seconds, position, parts, clips FROM
-            (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end")) AS parts
+        CREATE TABLE todo AS SELECT recording_id, copies, position, parts, clips,
+            greatest(claimed_seconds, listed, cut) + 0.5 AS seconds FROM
+            (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end")) AS parts,
+                    sum(least("end", claimed_seconds) - coalesce(start, 0)) FILTER (start > 0 OR "end" > 0) AS listed
              FROM entries ANTI JOIN parts USING (part_id) WHERE current GROUP BY 1)
         FULL JOIN
-            (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips
+            (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips,
+                    sum("end" - start) / 16000 AS cut
              FROM clips WHERE {lacking} GROUP BY 1) USING (recording_id)
         JOIN copies USING (recording_id)""")
     count, seconds = catalogue.rows("SELECT count(*), coalesce(sum(seconds), 0) FROM todo")[0]

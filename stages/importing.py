@@ -38,7 +38,7 @@ WHERE c.clip_id IS NOT NULL OR w.clip_id IS NULL
 """
 _BY_SPEAKER = """
 SELECT index, list(DISTINCT speaker_key ORDER BY speaker_key) FROM wanted w
-JOIN (SELECT id AS name, speaker_key FROM speakers UNION SELECT alias, speaker_key FROM speakers) ON name = w.speaker
+JOIN (SELECT id AS name, speaker_key FROM speakers UNION SELECT alias, speaker_key FROM aliases) s ON s.name = w.speaker
 GROUP BY 1
 """
 

@@ -34,7 +34,7 @@ FROM said GROUP BY part_id, key HAVING min(value) <> max(value) ORDER BY ALL
 """
 _EXTRACT = f"""
 SELECT {_ITEM}, coalesce(reason, 'damaged'),
-       coalesce(detail, concat(damaged, ' packets could not be decoded; the rest was measured'))
+       coalesce(detail, 'parts of it could not be decoded; the rest was measured')
 FROM parts JOIN entries USING (part_id) JOIN sources USING (source)
 WHERE current AND (reason IS NOT NULL OR damaged > 0) ORDER BY entries.rank, row
 """
