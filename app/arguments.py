@@ -215,7 +215,8 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "certify": ("audit the model's labels, and certify their precision", _corpus, _certify),
     "export": ("write the data set", _corpus, _export, _engine),
     "features": ("measure files, with no corpus", _sources("+"), _TABLE, _features, _measuring, _columns, _threads),
-    "plot": ("draw a file's spectrogram with contours", _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),
+    "plot": ("draw a file's spectrogram with contours",
+             _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),
     "evaluate": ("test single- and multi-target models on unseen speakers", _corpus, _evaluate, _json, _engine),
     "predict": ("apply the corpus's models to new audio", _corpus, _sources("+"), _CSV, _columns, _threads),
     "status": ("say what a corpus holds", _corpus, _json, _problems),
@@ -241,7 +242,7 @@ def _explain(words: list[str]) -> NoReturn:
     parser = _Parser(
         "voxmine",
         usage="voxmine COMMAND [--help] ...",
-        description=f"Turn audio into a speech data set labelled for many attributes, with few answers.\n\ncommands:\n{listing}",
+        description=f"Turn audio into a labelled speech data set, with few answers.\n\ncommands:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     if words[:1] == ["--version"]:

@@ -5,11 +5,14 @@ import os
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
+import contextlib  # noqa: E402
+import subprocess  # noqa: E402
 import sys  # noqa: E402
 import time  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import numpy as np  # noqa: E402
+import psutil  # noqa: E402
 
 from voxmine.corpus.decode import open_audio  # noqa: E402
 
@@ -51,3 +54,20 @@ def print_row(*cells):
 def print_header(*cells):
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def voxmine(*words):
+    return subprocess.run([VOXMINE, *map(str, words)], check=True, capture_output=True, text=True).stdout
+
+
+def watched(*words):
+    """A command's seconds, and the peak resident megabytes of its own process and of the largest that it started."""
+    start, peaks = time.perf_counter(), {}
+    job = psutil.Popen([VOXMINE, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while job.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for process in (job, *job.children(recursive=True)):
+                peaks[process.pid] = max(peaks.get(process.pid, 0), process.memory_info().rss / 1e6)
+        time.sleep(0.05)
+    assert job.returncode == 0, words
+    return time.perf_counter() - start, peaks.pop(job.pid), max(peaks.values(), default=0)

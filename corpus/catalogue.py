@@ -18,7 +18,11 @@ from .settings import Source
 from .tables import is_table
 from .votes import journal
 
-_OPTIONS = {"memory_limit": "1GB", "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OPTIONS: dict[str, Any] = {
+    "memory_limit": "1GB",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 
 # A part is what one listing names: a whole recording, or a span of it. Listings whose file has gone still count,
 # unless the recording has turned up somewhere else.

@@ -25,7 +25,7 @@ _CONTAINED = {"protocol_whitelist": "none"}
 
 @dataclass(frozen=True)
 class Audio:
-    """A decoded file. `rate` and `channels` are the file's own; `damaged` counts the packets or stretches that were lost."""
+    """A decoded file. `rate` and `channels` are the file's own; `damaged` counts the stretches that were lost."""
 
     samples: Spool
     rate: int
@@ -169,18 +169,20 @@ def _arrays(frames: Iterator[Any], size: int, channels: int) -> Iterator[np.ndar
     """Frames as arrays. FFmpeg's queue joins them, which is several times quicker than an array for each."""
     queue = av.AudioFifo()
     for frame in itertools.chain(frames, [0]):
-        gap = frame if isinstance(frame, int) else None
-        if gap is None:
+        if isinstance(frame, int):
+            if queue.samples:
+                yield _array(queue.read(), channels)
+            for first in range(0, frame, size):
+                yield np.full((channels, min(size, frame - first)), np.nan, np.float32)
+        else:
             frame.pts = None
             queue.write(frame)
-        while queue.samples >= (size if gap is None else 1):
-            joined = queue.read(min(size, queue.samples))
-            dtype = av.audio.frame.format_dtypes[joined.format.name]
-            if joined.format.is_planar:
-                yield to_float(np.stack([np.frombuffer(plane, dtype, joined.samples) for plane in joined.planes]))
-            else:
-                yield to_float(
-                    np.frombuffer(joined.planes[0], dtype, joined.samples * channels).reshape(-1, channels).T
-                )
-        for first in range(0, gap or 0, size):
-            yield np.full((channels, min(size, (gap or 0) - first)), np.nan, np.float32)
+            while queue.samples >= size:
+                yield _array(queue.read(size), channels)
+
+
+def _array(frame: Any, channels: int) -> np.ndarray:
+    dtype = av.audio.frame.format_dtypes[frame.format.name]
+    if frame.format.is_planar:
+        return to_float(np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]))
+    return to_float(np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)

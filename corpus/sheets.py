@@ -97,9 +97,8 @@ def _parquet(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None
 
         def flush() -> None:
             files = text_array([block.file for block in held for _ in range(len(block.times))])
-            columns = (
-                column for side in (1, 2) for column in np.concatenate([block[side].T for block in held], axis=1)
-            )
+            times, values = np.vstack([block.times for block in held]), np.vstack([block.values for block in held])
+            columns = [*times.T, *np.ascontiguousarray(values.T)]
             writer.write_batch(pa.RecordBatch.from_arrays([files, *map(float_array, columns)], schema=schema))
             held.clear()
 

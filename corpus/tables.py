@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def is_table(path: str | Path) -> bool:
     return Path(path).suffix.lower() in SUFFIXES
 
 
-def read_table(path: str | Path, mapping: Mapping[str, str] | None = None) -> Table:
+def read_table(path: str | os.PathLike[str], mapping: Mapping[str, str] | None = None) -> Table:
     """Read a table that has a `file`, `speaker` or `clip_id` column. `mapping` gives other headers our names."""
     path = Path(path).absolute()
     renames = {column_key(theirs): column_key(ours) for ours, theirs in (mapping or {}).items()}

@@ -25,7 +25,7 @@ class _Shared(Generic[Value]):
 
 
 class Spectrum:
-    """The 20 ms analysis of at least one frame of 16 kHz samples. Matrices are [row, frame] unless they say otherwise."""
+    """The 20 ms analysis of at least one frame of 16 kHz samples. Matrices are [row, frame], but for `power`."""
 
     def __init__(self, samples: Vector) -> None:
         self.count = len(samples) // HOP

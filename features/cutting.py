@@ -26,7 +26,7 @@ def find_clips(samples: Samples, detector: Detector, *, keep_short_whole: bool) 
     if keep_short_whole and len(samples) <= LONGEST:
         likely = 0
         for probabilities in detector.probabilities(samples, at_once=_steps(0.5)):  # it stops at the first speech
-            if (likely := likely + np.count_nonzero(probabilities > LIKELY)) >= _EVIDENCE:
+            if (likely := likely + int(np.sum(probabilities > LIKELY))) >= _EVIDENCE:
                 return [(0, len(samples))]
         return []
     spans = cut_at_pauses(np.concatenate([np.empty(0, np.float32), *detector.probabilities(samples)]))

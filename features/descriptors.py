@@ -93,7 +93,7 @@ def _resonances(v: Voice) -> Matrix:
 # fmt: off
 _ALL = [
     Descriptor("loudness", _loudness, 0, "level", "full scale^(2/3)",
-               "Sum of the auditory spectrum: 26 mel bands from 20 to 8,000 Hz, each `(E(f) × power)^(1/3)`, where `E` "
+               "Sum of the auditory spectrum: 26 mel bands from 20 to 8,000 Hz, each `(E(f) power)^(1/3)`, where `E` "
                "is Hermansky's equal-loudness curve"),
     Descriptor("rastaLoudness", lambda s: s.rasta.sum(axis=0), 0, "shape", "", "Sum of the 26 `rasta` bands"),
     Descriptor("rms", _waveform, 0, "level", "full scale", "Root mean square of the untapered 20 ms frame"),
@@ -111,8 +111,9 @@ _ALL = [
                  f"The frequency below which {100 * share:.0f} % of the power lies")
       for row, share in enumerate(spectral.ROLL_OFFS)),
     Descriptor("flux", _magnitude_shape, 0, "level", "full scale",
-               "Euclidean distance of the magnitude spectrum from the frame before; the first frame repeats the second"),
-    Descriptor("slope", _magnitude_shape, 1, "level", "full scale/Hz", "Least-squares slope of magnitude over frequency"),
+               "Euclidean distance of the magnitude spectrum from the frame before; frame 0 repeats frame 1"),
+    Descriptor("slope", _magnitude_shape, 1, "level", "full scale/Hz",
+               "Least-squares slope of magnitude over frequency"),
     Descriptor("harmonicity", _magnitude_shape, 2, "level", "full scale",
                "Sum of the steps between neighbouring peaks and valleys of the magnitude spectrum"),
     Descriptor("centroid", _moments, 0, "shape", "Hz", "Mean frequency, weighted by power"),

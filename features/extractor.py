@@ -84,7 +84,7 @@ class Extractor:
             for stretch in self._plan.stretches(samples, threads):
                 if on_frames:
                     on_frames(*self._frames_of(stretch))
-                observed += np.count_nonzero(stretch.observed)
+                observed += int(stretch.observed.sum())
                 if count <= STRETCH:
                     return self._summarise(lambda rows: stretch.contours[rows], count, observed)  # noqa: B023
                 spool.append(stretch.contours[:height])

@@ -51,7 +51,7 @@ def power_spectra(signal: Vector, middles: Indices, window: Window) -> Matrix:
     """Power [frame, bin] of the frames centred on `middles`, each less its mean."""
     power = np.empty((len(middles), len(window.hertz)), F32)
     frames = np.zeros((min(BLOCK, len(middles)), window.size), F32)
-    spectra = np.empty((len(frames), window.size // 2 + 1), np.complex64)
+    spectra: np.ndarray = np.empty((len(frames), window.size // 2 + 1), np.complex64)
     for first in range(0, len(middles), BLOCK):
         block = middles[first : first + BLOCK]
         _taper(signal, block, window.taper, frames)

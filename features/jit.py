@@ -32,19 +32,20 @@ Float = Annotated[float, numba.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every liberty of fast maths except those that assume there is no NaN, which here means "undefined".
+_njit: Any = numba.njit  # its stubs leave out the options that are passed on to the compiler
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 _CONFIG_LOCK = threading.Lock()
 
 
 def helper(function: Function) -> Function:
     """A part of a kernel. It allocates nothing, so arrays are passed to it without reference counting."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function))
+    return cast(Function, _njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function))
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It writes into arrays that the caller made, and releases the GIL."""
     signature = tuple(hint.__metadata__[0] for name, hint in function.__annotations__.items() if name != "return")
-    compiled = numba.njit(**_OPTIONS, nogil=True, _nrt=False)(function)
+    compiled = _njit(**_OPTIONS, nogil=True, _nrt=False)(function)
     with contextlib.ExitStack() as locks:
         if folder := _kernel_folder():
             compiled._cache = _Cache(function, folder, locks)

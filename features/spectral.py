@@ -36,7 +36,7 @@ def _equal_loudness(hertz: np.ndarray) -> np.ndarray:
 
 
 _MELS = 1127 * np.log1p(HERTZ / 700)
-_MEL_EDGES = np.linspace(*1127 * np.log1p(np.array([20, 8000]) / 700), BANDS + 2)
+_MEL_EDGES = 1127 * np.linspace(np.log1p(20 / 700), np.log1p(8000 / 700), BANDS + 2)
 _CENTRE_HERTZ = 700 * np.expm1(_MEL_EDGES[1:-1] / 1127)
 _BARKS = 13 * np.arctan(0.00076 * _CENTRE_HERTZ) + 3.5 * np.arctan((_CENTRE_HERTZ / 7500) ** 2)
 _ORDERS = np.arange(1, CEPSTRA + 1)[:, None]

@@ -27,8 +27,8 @@ def summarise(contours: Matrix, wanted: Matrix, observed: int) -> Matrix:
     count = contours.shape[1]
     out = np.full((len(contours), WIDTH), np.nan, F32)
     frames = np.arange(count, dtype=np.int32)
-    scratch = np.empty(count, F32), *np.empty((2, count + PADDING), np.int32), np.empty(2 * _LP_ORDER + 2)
-    _summarise(contours, wanted, observed, frames, *scratch, out)
+    kept, marks = np.empty((2, count + PADDING), np.int32)
+    _summarise(contours, wanted, observed, frames, np.empty(count, F32), kept, marks, np.empty(2 * _LP_ORDER + 2), out)
     out[np.isinf(out)] = np.nan
     return out
 

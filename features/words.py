@@ -64,7 +64,7 @@ def train_codebook(frames: np.ndarray, size: int, seed: int) -> Codebook:
 
 
 def _standardised(frames: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    """An undefined value sits at the mean. One more column tells frames with many of those, the unvoiced ones, apart."""
+    """An undefined value sits at the mean. One more column sets apart the unvoiced frames, which have many."""
     scores = np.clip((frames - mean) / deviation, -_FAR, _FAR)
     undefined = np.isnan(scores)
     scores[undefined] = 0

@@ -84,12 +84,12 @@ def _resonances(centres: np.ndarray, hertz: np.ndarray) -> np.ndarray:
 
 def _phones(steps: int, pace: float, rng: np.random.Generator) -> np.ndarray:
     """For each control point: three formants, voice, hiss, the hiss's centre, and the syllable's accent."""
-    rest = [500, 1500, 2500, 0, 0, 3000, 0]
+    rest: list = [500, 1500, 2500, 0, 0, 3000, 0]
     rows = [rest] * 24
     while len(rows) < steps - 24:
-        formants, *sound = list(_CONSONANTS.values())[rng.integers(len(_CONSONANTS))]
+        formants, voice, hiss, centre = list(_CONSONANTS.values())[rng.integers(len(_CONSONANTS))]
         accent = rng.normal(0, 0.6)
-        rows += [[*formants, *sound, accent]] * int(rng.uniform(12, 20) / pace)
+        rows += [[*formants, voice, hiss, centre, accent]] * int(rng.uniform(12, 20) / pace)
         for vowel in rng.choice(_VOWELS, 2) * rng.uniform(0.95, 1.05, 3):
             rows += [[*vowel, np.exp(0.3 * accent), 0, 3000, accent]] * int(rng.uniform(9, 18) / pace)
         rows += [rest] * int(rng.uniform(10, 30) / pace) * (rng.random() < 0.15)

@@ -11,7 +11,7 @@ ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "model"], object)
 
 @dataclass(frozen=True)
 class Labels:
-    """For each clip: its value or None, the origin of that, and the confidence. A `tied` clip has votes but no value."""
+    """For each clip: its value or None, its origin, and the confidence. A `tied` clip has votes but no value."""
 
     values: np.ndarray
     origins: np.ndarray

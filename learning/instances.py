@@ -54,7 +54,7 @@ def witnesses(
 
 
 def _chances(scores: np.ndarray, candidates: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The chance that each score is a witness's: `candidates` mix those with scores like the `others`', fitted by EM."""
+    """The chance that each score is a witness's: `candidates` are a mixture of those and of ones like `others`."""
     if np.count_nonzero(others) < 2:
         return np.ones(len(scores))
     z = (scores - scores[others].mean()) / (scores[others].std() + 1e-9)

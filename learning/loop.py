@@ -39,7 +39,8 @@ class Learner:
     def refit(self, *, final: bool = False, teaching: bool = True) -> None:
         if not (self.labels or self.bags) or not self.attribute.guess:
             return
-        target, inferred, trust = target_of(self.attribute, self.classes, list(self.labels.values())), {}, 1.0
+        target = target_of(self.attribute, self.classes, list(self.labels.values()))
+        inferred, trust = dict[int, str](), 1.0
         if self.bags and isinstance(target, Classes) and self.attribute.background:
             inferred, trust = witnesses(self.pool, self.labels, self.bags, target, self.attribute.background)
         start = self.fit.kernel if self.fit and not final else None

@@ -77,7 +77,7 @@ class Model:
         scores: np.ndarray | None = None,
         barred: np.ndarray | None = None,
     ) -> Guesses:
-        """`acquainted` says whether each point's speaker has a labelled one. `barred` [point, class] rules classes out."""
+        """`acquainted` points have a speaker with a labelled one. `barred` [point, class] rules classes out."""
         scores = self.scores(points) if scores is None else scores
         if barred is not None:
             scores = scores - _BARRED * barred[:, None]
@@ -167,7 +167,7 @@ def _add_teachers(
     scores: list[np.ndarray],
     expansions: list[Expansion],
 ) -> None:
-    """Self-training and, with several sets, co-training. Each turn repeats them without the labels that it holds out."""
+    """Self-training and, with several sets, co-training. Each turn repeats them without its held-out labels."""
     count, kernel, first = len(values), expansions[0].kernel, scores[0]
     known = np.zeros(first.shape, F32)
     known[:, :count] = target.indicators(values)

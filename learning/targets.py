@@ -5,7 +5,7 @@ Each is calibrated on scores of labelled points that the model had not seen, so 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -29,12 +29,12 @@ class Guesses:
     high: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Guesses":
-        return Guesses(*(column if column is None else column[rows] for column in vars(self).values()))
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if column is not None})
 
     @classmethod
     def joined(cls, parts: Sequence["Guesses"]) -> "Guesses":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(column[0] if column[0] is None else np.concatenate(column) for column in columns))
+        names = [name for name, column in vars(parts[0]).items() if column is not None]
+        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 class Target(Protocol):

@@ -21,7 +21,7 @@ _ANCHOR = 0.5  # the weight of the scores from people's labels in every round
 
 @dataclass(frozen=True)
 class Taught:
-    """`scores` of each point from all the others, and for each student its `coefficients` [point, class] on the last fold."""
+    """`scores` of each point from all the others, and each student's `coefficients` in the last fold."""
 
     scores: np.ndarray
     coefficients: list[np.ndarray]
@@ -35,7 +35,7 @@ def teach(covariances: Sequence[np.ndarray], first: np.ndarray, known: np.ndarra
     """
     inverses = [precision(covariance, _NOISE) for covariance in covariances]
     first = _standard(first)
-    scores, coefficients = [first for _ in inverses], []
+    scores = [first for _ in inverses]
     for _ in range(_ROUNDS):
         total, coefficients, lessons = sum(scores), [], []
         for inverse, own in zip(inverses, scores, strict=True):

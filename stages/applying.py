@@ -31,7 +31,7 @@ def measurer(corpus: Corpus, sets: Sequence[str]) -> Callable[[Span], list[np.nd
 
         values = extractor.functionals(span, on_frames=count if book else None)
         return [
-            bag(sum(counts)) if name == BAGS else values[distinct.index(spec)]
+            bag(np.sum(counts, axis=0)) if name == BAGS else values[distinct.index(spec)]
             for name, spec in zip(sets, specs, strict=True)
         ]
 

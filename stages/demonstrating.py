@@ -73,7 +73,7 @@ def demo(corpus: Location = "demo-corpus", *, engine: Engine | None = None) -> D
 
 
 def synthesise(folder: Path, speakers: int, clips_each: int, seed: int = 0) -> dict[str, dict[str, str]]:
-    """Write FLAC files, `files.csv` (file, speaker) and `truth.csv` (file, emotion, gender). Returns the rows by file."""
+    """Write FLAC files, `files.csv` (file, speaker) and `truth.csv` (file, emotion, gender). Returns the rows."""
     rng, rows = np.random.default_rng(seed), {}
     folder.mkdir(parents=True, exist_ok=True)
     for speaker in range(speakers):

@@ -52,9 +52,10 @@ def evaluate(
             catalogue, require_sets(opened, sets) or [max(measured, key=lambda n: len(feature_names(opened, n)))]
         )
         named, in_use = declare_all(attributes_in_use(catalogue), attributes)
-        speakers, columns, active = Components.of(catalogue).of_clip, {}, {}
+        speakers, active = Components.of(catalogue).of_clip, {}
+        columns: dict[str, tuple[np.ndarray, Sequence[str] | None, str]] = {}
         for evidence in (Evidence(catalogue, attribute) for attribute in named or in_use):
-            values = pd.Series(np.where(layout.chunk >= 0, evidence.labels().values, None))
+            values = pd.Series(evidence.labels().values).where(layout.chunk >= 0)
             if _testable(evidence.attribute, values, speakers, required=bool(named)):
                 columns |= _targets(evidence, values)
                 asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin")

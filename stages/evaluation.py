@@ -7,7 +7,7 @@ from typing import Any
 from ..learning.trial import METHODS, PARTS
 
 _LEGEND = (
-    "ST: single target. ECC, ECR: ensembles of classifier chains, of class relevance. OMT: the other labels are given.\n"
+    "ST: single target. ECC, ECR: ensembles of classifier chains, of class relevance. OMT: other labels given.\n"
     "Linear SVMs on {sets}, cross-validated over speakers; the complexity is tuned without the test speakers."
 )
 
@@ -37,13 +37,13 @@ class Evaluation:
 
 def _details(name: str, result: dict[str, Any]) -> str:
     measures = [
-        f"{key.upper()} {result[key]:.3f} (95 %: {result[f'{key}_interval'][0]:.3f} to {result[f'{key}_interval'][1]:.3f})"
+        "{} {:.3f} (95 %: {:.3f} to {:.3f})".format(key.upper(), result[key], *result[f"{key}_interval"])
         for key in ("uar", "ccc", "mae")
         if key in result
     ]
     groups = "speakers" if result["speakers_known"] else "speakers or recordings"
     lines = [f"{name}: {', '.join(measures)}, on {result['clips']:,} clips of {result['speakers']:,} {groups}"]
-    if result.get("uar_interval", result.get("ccc_interval"))[0] <= result.get("chance", 0):
+    if result["uar_interval" if "uar" in result else "ccc_interval"][0] <= result.get("chance", 0):
         lines.append("This is no better than guessing.")
     if result["actively_chosen"]:
         lines.append("Some of these clips were chosen actively, so they are no fair sample of the corpus.")

@@ -82,7 +82,7 @@ def export(
             split = assign_splits(catalogue)
             rows = catalogue.query(_ROWS)
             rows = rows.add_column(6, "split", pa.array(SPLITS).take(split))
-            labelled, classes = [], {}
+            labelled, classes = [], dict[str, Sequence[str]]()
             for attribute in attributes_in_use(catalogue):
                 columns, of_attribute = _label_columns(Evidence(catalogue, attribute), certified)
                 labelled.append(of_attribute)

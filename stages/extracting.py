@@ -58,7 +58,7 @@ def extract(
         for spec in specs:
             spec.resolve()
         recipe = Recipe(opened.store, specs, settings.descriptors, settings.segment, settings.channel, opened.cutting)
-        new_clips, passing = 0, []
+        new_clips, passing = 0, list[Problem]()
         with Catalogue(opened) as catalogue:
             job, recordings = _plan(catalogue, recipe)
             if job.amount and settings.segment != "none":
@@ -84,7 +84,7 @@ def extract(
 def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **options: object) -> None:
     """Check the options, and then keep them. A set from a file is copied into `voxmine.toml`."""
     own, names = dict(corpus.settings.sets), list(corpus.settings.extract.sets)
-    for name in map(os.fspath, [sets] if isinstance(sets, str) else sets):
+    for name in [sets] if isinstance(sets, str) else [os.fspath(name) for name in sets]:
         if name.lower().endswith(".toml"):
             name, declaration = Path(name).stem, read_toml(name)
             if name.lower() in (*STANDARD, BAGS):

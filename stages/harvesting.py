@@ -84,7 +84,7 @@ def harvest(
     name_problems(problems)
     if not counts[0][1]:
         raise VoxmineError(f"No audio was found in {', '.join(source.location for source in chosen)}. Check the paths.")
-    return Harvested(*counts[0], new_files, problems)
+    return Harvested(counts[0][0], counts[0][1], new_files, problems)
 
 
 def _name(location: str, others: Iterable[Source]) -> str:
@@ -97,7 +97,7 @@ def _name(location: str, others: Iterable[Source]) -> str:
 
 def _list(corpus: Corpus, sources: Sequence[Source]) -> list[Table]:
     """Replace the sources' listings, all or none. Returns the tables that are about speakers and name no files."""
-    by_speaker, added, removed = [], [], []
+    by_speaker, added, removed = list[Table](), list[str](), list[str]()
     for source in sources:
         earlier = corpus.log.shards(f"listings/{source.name}")
         table = listing.table_at(source.location, source.columns)
@@ -109,7 +109,7 @@ def _list(corpus: Corpus, sources: Sequence[Source]) -> list[Table]:
         elif not listing.exists(source.location):
             log.warning("The source %s has gone. Its clips are kept.", source.location)
         found = listing.files_at(source.location) if table is None else listing.rows_of(table)
-        rows = (_row(source, item) for item in found)
+        rows: Iterator[dict[str, Any]] = (_row(source, item) for item in found)
         if table is None:  # a file that has left a folder is remembered; a row taken out of a table is meant to go
             rows = itertools.chain(rows, _gone(corpus, earlier))
         with ShardWriter(corpus.store, f"listings/{source.name}", schemas.LISTINGS) as writer:

@@ -30,7 +30,7 @@ class Inputs:
         self.measured = 0
         self._items: dict[int, str] = {}  # by a row's identity: how a message names it
         self._optional: set[int] = set()  # a folder's notes and tables, which are no input unless they hold audio
-        for source in map(os.fspath, sources):
+        for source in [os.fspath(source) for source in sources]:
             location = listing.locate(source)
             if (table := listing.table_at(location, columns)) is not None:
                 if "file" not in table.columns:

@@ -26,8 +26,8 @@ class Oracle:
         lacking = [attribute.name for attribute in attributes if attribute.key not in self._table.columns]
         if len(lacking) == len(attributes):
             raise VoxmineError(
-                f"The oracle {location} has no column {listed(lacking)}; it has {listed(self._table.headers.values())}. "
-                "Name its columns after the attributes."
+                f"The oracle {location} has no column {listed(lacking)}; it has "
+                f"{listed(self._table.headers.values())}. Name its columns after the attributes."
             )
         self._refuse_if_source([attribute for attribute in attributes if attribute.name not in lacking])
         self._subjects = match_rows(catalogue, self._table)[0]
@@ -40,9 +40,9 @@ class Oracle:
             path = real_path(name)
             if is_table(path) and path.is_file() and path.stat().st_size == len(mine) and path.read_bytes() == mine:
                 raise VoxmineError(
-                    f"The oracle {self._table.path} is also a source of the corpus's {listed(a.name for a in attributes)} "
-                    "labels, so all its answers are known already. Leave out --oracle, or start a corpus from a table "
-                    "without those columns."
+                    f"The oracle {self._table.path} is also a source of the labels of "
+                    f"{listed(a.name for a in attributes)}, so all its answers are known already. Leave out "
+                    "--oracle, or start a corpus from a table without those columns."
                 )
 
     def words(self, attribute: Attribute) -> Iterable[str]:

@@ -38,7 +38,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Views:
-    """Standardised features, a matrix a set: of clips as they are, of clips within their chunk, and of chunks' means."""
+    """Standardised features, a matrix a set: of clips as they are, of clips within their chunk, and of chunks."""
 
     plain: list[np.ndarray]
     relative: list[np.ndarray]

@@ -55,7 +55,7 @@ def predict(
     places = {id(row): place for place, row in enumerate(inputs.rows)}
     inputs.rows.sort(key=_group)
     for batch in _batches(inputs.measure(clips_in, channel=settings.channel, threads=threads or usable_cores())):
-        clips = [(row, *clip) for row, found in batch for clip in found or ()]
+        clips = [(row, start, end, values) for row, found in batch for start, end, values in found or ()]
         rows = [(places[id(row)], row.name, start / RATE, end / RATE) for row, start, end, _ in clips]
         rows += [(places[id(row)], row.name, row.start, row.end) for row, found in batch if not found]
         frame = pd.DataFrame(rows, columns=["place", "file", "start", "end"])
@@ -95,7 +95,7 @@ def _guessed(attribute: Attribute, labeller: Any, features: Iterator[np.ndarray]
     guesses = guesses.take(
         with_guesses(Labels.empty(count), np.arange(count), guesses.values, guesses.confidence, owners)[1]
     )
-    columns = {"": guesses.values, "_confidence": guesses.confidence}
+    columns: dict[str, Any] = {"": guesses.values, "_confidence": guesses.confidence}
     if attribute.kind == "number":
         columns |= {"": guesses.values.astype(float), "_low": guesses.low, "_high": guesses.high}
     return pd.DataFrame({attribute.name + suffix: column for suffix, column in columns.items()})

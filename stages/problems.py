@@ -29,7 +29,7 @@ WITH shared AS (SELECT * FROM entries WHERE current QUALIFY count(*) OVER (PARTI
               UNION ALL SELECT part_id, name, unnest(map_keys(metadata)), lower(unnest(map_values(metadata)))
                         FROM shared)
 SELECT string_agg(DISTINCT name, ' and ' ORDER BY name), 'disagreement',
-       concat('one recording has the ', key, ' ', string_agg(DISTINCT value, ' and ' ORDER BY value), ', so it has none')
+       concat('one recording has the ', key, ' ', string_agg(DISTINCT value, ' and ' ORDER BY value), '; left out')
 FROM said GROUP BY part_id, key HAVING min(value) <> max(value) ORDER BY ALL
 """
 _EXTRACT = f"""

@@ -12,7 +12,8 @@ from .evidence import attributes_in_use
 
 BLANK = "?"
 _OPEN = """
-SELECT clip_id, any_value(copies[1][1]), any_value(c.start) / 16000, any_value(c."end") / 16000, list(DISTINCT attribute)
+SELECT clip_id, any_value(copies[1][1]), any_value(c.start) / 16000, any_value(c."end") / 16000,
+       list(DISTINCT attribute)
 FROM questions q JOIN clips c USING (clip_id) JOIN copies USING (recording_id)
 WHERE NOT EXISTS (SELECT 1 FROM votes v WHERE (v.attribute, v.recording_id, v.start, v."end", v.kind)
                                               = (q.attribute, c.recording_id, c.start, c."end", 'answer'))

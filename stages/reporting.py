@@ -88,7 +88,7 @@ def status(corpus: Location) -> Status:
 def _changed_since(catalogue: Catalogue) -> list[Problem]:
     """Recordings that were there at the last harvest, and that no file holds now."""
     problems = []
-    sql = "SELECT recording_id, copies FROM copies WHERE recording_id IN (SELECT recording_id FROM entries WHERE NOT gone)"
+    sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
     for recording, copies in catalogue.stream(sql + " ORDER BY position"):
         try:
             intact(recording, [Copy(*copy) for copy in copies])

@@ -86,8 +86,8 @@ def test_one_command_writes_at_a_time_while_answers_go_on(tmp_path):
 
 
 def test_a_killed_writer_blocks_nobody(tmp_path):
-    code = f"import os\nfrom voxmine.corpus.corpus import writing\nwith writing({str(tmp_path)!r}, create=True): os.kill(os.getpid(), 9)"
-    subprocess.run([sys.executable, "-c", code], check=False)
+    code = "import os, voxmine.corpus.corpus as c\nwith c.writing('.', create=True): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False)
     assert (tmp_path / lease.NAME).exists()
     with writing(tmp_path):
         pass

@@ -55,19 +55,34 @@ def plain_spectral(samples):
     m2, m3, m4 = (np.sum(share * (hertz - centroid[:, None]) ** n, axis=1) for n in (2, 3, 4))
     flux = np.linalg.norm(np.diff(size, axis=0), axis=1)
     return {
-        "loudness": auditory.sum(axis=1), "rastaLoudness": rasta.sum(axis=1), "rms": np.sqrt(np.mean(frames**2, axis=1)),
-        "zeroCrossings": np.diff(wide < 0).mean(axis=1), "power": np.mean(frames[:, 80:240] ** 2, axis=1),
-        **{f"rasta[{n}]": rasta[:, n] for n in range(26)}, **{f"mfcc[{n}]": cepstra[:, n] for n in range(1, 15)},
-        "band250-650": band(250, 650), "band1000-4000": band(1000, 4000),
-        **{f"rollOff{n}": [max(0, np.interp(n / 100 * row[-1], row, borders)) for row in cumulative] for n in (25, 50, 75, 90)},
-        "flux": np.r_[flux[0], flux], "slope": np.polyfit(hertz, size.T, 1)[0], "harmonicity": np.abs(np.diff(size)).sum(axis=1),
-        "centroid": centroid, "variance": m2, "skewness": m3 / m2**1.5, "kurtosis": m4 / m2**2,
+        "loudness": auditory.sum(axis=1),
+        "rastaLoudness": rasta.sum(axis=1),
+        "rms": np.sqrt(np.mean(frames**2, axis=1)),
+        "zeroCrossings": np.diff(wide < 0).mean(axis=1),
+        "power": np.mean(frames[:, 80:240] ** 2, axis=1),
+        **{f"rasta[{n}]": rasta[:, n] for n in range(26)},
+        **{f"mfcc[{n}]": cepstra[:, n] for n in range(1, 15)},
+        "band250-650": band(250, 650),
+        "band1000-4000": band(1000, 4000),
+        **{
+            f"rollOff{n}": [max(0, np.interp(n / 100 * row[-1], row, borders)) for row in cumulative]
+            for n in (25, 50, 75, 90)
+        },
+        "flux": np.r_[flux[0], flux],
+        "slope": np.polyfit(hertz, size.T, 1)[0],
+        "harmonicity": np.abs(np.diff(size)).sum(axis=1),
+        "centroid": centroid,
+        "variance": m2,
+        "skewness": m3 / m2**1.5,
+        "kurtosis": m4 / m2**2,
         "entropy": scipy.stats.entropy(share, base=2, axis=1),
         "sharpness": auditory @ (0.11 * bark * np.maximum(1, 0.066 * np.exp(0.171 * bark))) / auditory.sum(axis=1),
         "alphaRatio": 10 * np.log10(band(1000, 5000) / band(50, 1000)),
-        "hammarbergIndex": 10 * np.log10(floored[:, hertz < 2000].max(axis=1) / floored[:, (hertz >= 2000) & (hertz < 5000)].max(axis=1)),
-        "slope0-500": slope(0, 500), "slope500-1500": slope(500, 1500),
-    }  # fmt: skip
+        "hammarbergIndex": 10
+        * np.log10(floored[:, hertz < 2000].max(axis=1) / floored[:, (hertz >= 2000) & (hertz < 5000)].max(axis=1)),
+        "slope0-500": slope(0, 500),
+        "slope500-1500": slope(500, 1500),
+    }
 
 
 def test_every_spectral_descriptor_is_its_definition():

@@ -100,7 +100,8 @@ def test_only_what_is_asked_for_is_computed(monkeypatch):
 
 def test_a_user_declares_a_set_in_toml_or_with_functions_of_their_own(tmp_path):
     (tmp_path / "mine.toml").write_text(
-        'pitch = [80, 400]\n[[features]]\ndescriptors = ["F0", "mfcc[2]"]\nfunctionals = ["quartile2"]\nframes = "voiced"\n'
+        'pitch = [80, 400]\n[[features]]\ndescriptors = ["F0", "mfcc[2]"]\n'
+        'functionals = ["quartile2"]\nframes = "voiced"\n'
     )
     got = extract(tone(200), RATE, features=tmp_path / "mine.toml")
     assert list(got) == ["F0V_sma_quartile2", "mfcc[2]V_sma_quartile2"]

@@ -37,16 +37,30 @@ def distribution(x):
     above = {n: np.mean(x > np.float32(x.min() + n / 100 * np.ptp(x))) for n in SHARES}
     sizes = np.abs(x[x != 0])
     return {
-        "amean": x.mean(), "stddev": x.std(), "stddevNorm": x.std() / x.mean(), "rqmean": np.sqrt(np.mean(x**2)),
-        "skewness": scipy.stats.skew(x), "kurtosis": scipy.stats.kurtosis(x, fisher=False),
-        "level": 10 * np.log10(x.mean()), "posamean": of(np.mean, x[x > 0]),
+        "amean": x.mean(),
+        "stddev": x.std(),
+        "stddevNorm": x.std() / x.mean(),
+        "rqmean": np.sqrt(np.mean(x**2)),
+        "skewness": scipy.stats.skew(x),
+        "kurtosis": scipy.stats.kurtosis(x, fisher=False),
+        "level": 10 * np.log10(x.mean()),
+        "posamean": of(np.mean, x[x > 0]),
         "flatness": of(scipy.stats.gmean, sizes) / of(np.mean, sizes),
-        "min": x.min(), "max": x.max(), "range": np.ptp(x), "quartile1": p[25], "quartile2": p[50], "quartile3": p[75],
-        "iqr1-2": p[50] - p[25], "iqr2-3": p[75] - p[50], "iqr1-3": p[75] - p[25],
-        "pctlrange0-1": p[99] - p[1], "pctlrange0-2": p[80] - p[20],
+        "min": x.min(),
+        "max": x.max(),
+        "range": np.ptp(x),
+        "quartile1": p[25],
+        "quartile2": p[50],
+        "quartile3": p[75],
+        "iqr1-2": p[50] - p[25],
+        "iqr2-3": p[75] - p[50],
+        "iqr1-3": p[75] - p[25],
+        "pctlrange0-1": p[99] - p[1],
+        "pctlrange0-2": p[80] - p[20],
         **{f"percentile{n}.0": p[n] for n in (1, 20, 50, 80, 99)},
-        **{f"upleveltime{n}": above[n] for n in SHARES}, **{f"downleveltime{n}": 1 - above[n] for n in SHARES},
-    }  # fmt: skip
+        **{f"upleveltime{n}": above[n] for n in SHARES},
+        **{f"downleveltime{n}": 1 - above[n] for n in SHARES},
+    }
 
 
 def timing(contour, x):
@@ -54,12 +68,17 @@ def timing(contour, x):
     steps, bends = (np.concatenate([np.diff(run.astype("float32"), n) for run in runs]) for n in (1, 2))
     sides = [len(list(same)) for run in runs for _, same in itertools.groupby(run > np.float32(x.mean()))]
     return {
-        "maxPos": np.nanargmax(contour) / np.float64(len(contour) - 1), "minPos": np.nanargmin(contour) / np.float64(len(contour) - 1),
-        "risetime": of(np.mean, steps > 0), "falltime": of(np.mean, steps < 0),
-        "leftctime": of(np.mean, bends > 0), "rightctime": of(np.mean, bends < 0),
-        "ff0_nnz": len(x) / len(contour), "runsPerSec": len(runs) / len(contour) / SECONDS,
-        **lengths("", sides), **lengths("ff0_", [len(run) for run in runs]),
-    }  # fmt: skip
+        "maxPos": np.nanargmax(contour) / np.float64(len(contour) - 1),
+        "minPos": np.nanargmin(contour) / np.float64(len(contour) - 1),
+        "risetime": of(np.mean, steps > 0),
+        "falltime": of(np.mean, steps < 0),
+        "leftctime": of(np.mean, bends > 0),
+        "rightctime": of(np.mean, bends < 0),
+        "ff0_nnz": len(x) / len(contour),
+        "runsPerSec": len(runs) / len(contour) / SECONDS,
+        **lengths("", sides),
+        **lengths("ff0_", [len(run) for run in runs]),
+    }
 
 
 def prediction(x):
@@ -95,12 +114,20 @@ def turning(contour, x):
         slopes += list(np.diff(run[turns]) / np.diff(turns) / SECONDS)
     slopes, gaps, top = np.array(slopes), SECONDS * np.diff(times), of(np.mean, tops)
     return {
-        "meanPeakDist": of(np.mean, gaps), "peakDistStddev": of(np.std, gaps), "peaksPerSec": len(tops) / len(contour) / SECONDS,
-        "peakRangeAbs": of(np.ptp, tops), "peakRangeRel": of(np.ptp, tops) / np.ptp(x), "minRangeRel": of(np.ptp, valleys) / np.ptp(x),
-        "peakMeanAbs": top, "peakMeanMeanDist": top - x.mean(), "peakMeanRel": (top - x.min()) / np.ptp(x),
-        "meanRisingSlope": of(np.mean, slopes[slopes > 0]), "stddevRisingSlope": of(np.std, slopes[slopes > 0]),
-        "meanFallingSlope": of(np.mean, -slopes[slopes < 0]), "stddevFallingSlope": of(np.std, slopes[slopes < 0]),
-    }  # fmt: skip
+        "meanPeakDist": of(np.mean, gaps),
+        "peakDistStddev": of(np.std, gaps),
+        "peaksPerSec": len(tops) / len(contour) / SECONDS,
+        "peakRangeAbs": of(np.ptp, tops),
+        "peakRangeRel": of(np.ptp, tops) / np.ptp(x),
+        "minRangeRel": of(np.ptp, valleys) / np.ptp(x),
+        "peakMeanAbs": top,
+        "peakMeanMeanDist": top - x.mean(),
+        "peakMeanRel": (top - x.min()) / np.ptp(x),
+        "meanRisingSlope": of(np.mean, slopes[slopes > 0]),
+        "stddevRisingSlope": of(np.std, slopes[slopes > 0]),
+        "meanFallingSlope": of(np.mean, -slopes[slopes < 0]),
+        "stddevFallingSlope": of(np.std, slopes[slopes < 0]),
+    }
 
 
 def computed(contour):

@@ -23,7 +23,8 @@ def test_hugging_face_datasets_loads_the_export(corpus, voices, tmp_path):
         import datasets
         splits = datasets.load_dataset("out")
         features = splits["train"].features
-        print(list(splits), sum(map(len, splits.values())), type(features["audio"]).__name__, features["emotion"].names)"""
+        print(list(splits), sum(map(len, splits.values())), type(features["audio"]).__name__, end=" ")
+        print(features["emotion"].names)"""
     environment = os.environ | {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
@@ -87,7 +88,7 @@ def test_an_export_replaces_only_an_earlier_export_and_only_when_whole(corpus, t
     monkeypatch.setattr(exporting, "write_card", None)
     with pytest.raises(TypeError):
         stages.export(corpus, corpus / "out", sets=["egemaps"])
-    assert (read_export(corpus / "out").equals(before), sorted(os.listdir(corpus / "out"))) == (
+    assert (read_export(corpus / "out").equals(before), sorted(path.name for path in (corpus / "out").iterdir())) == (
         True,
         ["README.md", "data"],
     )
