@@ -1,6 +1,6 @@
 """Long recordings: what cutting keeps, the whole job beside the usual script, and the memory that ten hours take.
 
-usage: long_audio.py SPEECH_FOLDER NOISE_FOLDER [--part cutting|throughput|memory]
+usage: long_audio.py NOISE_FOLDER SPEECH_FOLDER ... [--part cutting|throughput|memory]
 """
 
 import argparse
@@ -24,20 +24,31 @@ from voxmine.features.speech import fetch_detector
 RATE, HOP = 16_000, 160
 
 
-def trimmed(samples):
-    """From the first to the last 10 ms within 30 dB of the loudest."""
+def phrases(samples):
+    """An utterance as speech and pauses. Speech is within 30 dB of the loudest 10 ms, and bridges gaps under 0.3 s."""
     power = np.square(samples[: len(samples) // HOP * HOP].reshape(-1, HOP)).mean(axis=1)
     loud = np.flatnonzero(power > power.max() / 1000)
-    return samples[loud[0] * HOP : (loud[-1] + 1) * HOP]
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > 30) + 1)
+    pieces = np.split(samples, [HOP * edge for run in runs for edge in (run[0], run[-1] + 1)])[1:-1]
+    return [(piece, number % 2 == 0) for number, piece in enumerate(pieces)]
 
 
-def cutting(speech_folder, noise_folder, scratch):
-    """Each noise file in turn, with pauses and a run of one to five utterances after it. Levels are left as they are."""
-    rng, utterances, parts = np.random.default_rng(0), iter(audio_files(speech_folder)), []
+def cutting(speech_folders, noise_folder, scratch):
+    print_header("Speech from", "Minutes", "Clips, s", "Speech covered, %", "Rest covered, %")
+    each = [audio_files(folder) for folder in speech_folders]
+    cut("all, in turn", itertools.chain(*zip(*each, strict=False)), noise_folder, scratch / "all")
+    for folder, files in zip(speech_folders, each, strict=True):
+        cut(folder.name, iter(files), noise_folder, scratch / folder.name)
+
+
+def cut(title, utterances, noise_folder, scratch):
+    """Each noise file in turn, followed by one to five utterances with a pause before each. Levels stay as they are."""
+    rng, parts = np.random.default_rng(0), []
+    scratch.mkdir()
     for noise in audio_files(noise_folder):
         parts.append((load(noise), False))
         for path in itertools.islice(utterances, rng.integers(1, 6)):
-            parts += [(np.zeros(int(rng.uniform(0.2, 1.5) * RATE)), False), (trimmed(load(path)), True)]
+            parts += [(np.zeros(int(rng.uniform(0.2, 1.5) * RATE)), False), *phrases(load(path))]
     is_speech = np.concatenate([np.full(len(samples), kind) for samples, kind in parts])
     soundfile.write(scratch / "mix.flac", np.concatenate([samples for samples, _ in parts]), RATE)
     voxmine("run", scratch / "mixed", scratch / "mix.flac", "--no-audio", "--no-descriptors")
@@ -45,10 +56,8 @@ def cutting(speech_folder, noise_folder, scratch):
     for start, end in (RATE * clips[["start", "end"]].to_numpy()).astype(int):
         covered[start:end] = True
     lengths = clips.end - clips.start
-    print(f"{len(covered) / RATE / 60:.0f} min; clips of {lengths.min():.1f} to {lengths.max():.1f} s", end=" ")
-    print(
-        f"cover {100 * covered[is_speech].mean():.1f} % of the speech and {100 * covered[~is_speech].mean():.1f} % of the rest"
-    )
+    shares = (f"{100 * covered[kind].mean():.1f}" for kind in (is_speech, ~is_speech))
+    print_row(title, f"{len(covered) / RATE / 60:.0f}", f"{lengths.min():.1f} to {lengths.max():.1f}", *shares)
 
 
 def usual_script(path, name):
@@ -78,10 +87,10 @@ def usual_script(path, name):
             peer.process_signal(samples[start:end].clip(-0.999, 0.999), RATE)
 
 
-def throughput(speech_folder, _, scratch):
+def throughput(speech_folders, _, scratch):
     (scratch / "episodes").mkdir()
     hours = 0
-    for number, paths in enumerate(np.array_split(audio_files(speech_folder), 12)):
+    for number, paths in enumerate(np.array_split(audio_files(speech_folders[0]), 12)):
         samples = soxr.resample(np.concatenate([load(path) for path in paths]), RATE, 44_100)
         soundfile.write(scratch / f"episodes/{number}.mp3", samples, 44_100, compression_level=0.7)
         hours += len(samples) / 44_100 / 3600
@@ -96,8 +105,8 @@ def throughput(speech_folder, _, scratch):
         print_row(f"`{name}`", f"{3600 * hours / ours:.0f}", f"{3600 * hours / theirs:.0f}", f"{theirs / ours:.1f}")
 
 
-def memory(speech_folder, _, scratch):
-    speech, long = np.concatenate([load(path) for path in audio_files(speech_folder, 300)]), scratch / "long.wav"
+def memory(speech_folders, _, scratch):
+    speech, long = np.concatenate([load(path) for path in audio_files(speech_folders[0], 300)]), scratch / "long.wav"
     with soundfile.SoundFile(long, "w", RATE, 1, "PCM_16") as file:
         while file.frames < 10 * 3600 * RATE:
             file.write(speech[: 10 * 3600 * RATE - file.frames])
@@ -124,9 +133,9 @@ def memory(speech_folder, _, scratch):
 
 if __name__ == "__main__":
     parser, parts = argparse.ArgumentParser(), {part.__name__: part for part in (cutting, throughput, memory)}
-    parser.add_argument("folders", nargs=2, type=Path)
+    parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--part", choices=parts)
     args = parser.parse_args()
     for part in [args.part] if args.part else parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[part](*args.folders, Path(folder))
+            parts[part](args.folders[1:], args.folders[0], Path(folder))

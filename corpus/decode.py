@@ -1,6 +1,7 @@
 """Decoding the audio of any container, video included, in blocks. Lengths come from samples, never from a header."""
 
 import contextlib
+import io
 import itertools
 import os
 from collections.abc import Iterator
@@ -83,7 +84,7 @@ def _container(name: str) -> Iterator[Any]:
             file = stack.enter_context(Path(name).open("rb"))
             if not file.peek(1):
                 raise AudioError(name, "empty", "0 bytes")
-            container = av.open(_Nameless(file), "r", options=_CONTAINED, metadata_errors="replace")
+            container = av.open(_Nameless(file), "r", options=_options(file), metadata_errors="replace")
         except av.FFmpegError:
             raise AudioError(name, "not audio", "no known audio or video format, or its header is corrupt") from None
         except OSError as error:
@@ -95,6 +96,14 @@ def _container(name: str) -> Iterator[Any]:
         if container.streams.audio[0].codec_context is None:
             raise AudioError(name, "not audio", "its sound track has an unknown codec")
         yield container
+
+
+def _options(file: io.BufferedReader) -> dict[str, str]:
+    """FFmpeg would spend 3 ms of each WAV file searching it for compressed audio, and read it in tiny packets."""
+    if file.peek(12)[8:12] != b"WAVE":
+        return _CONTAINED
+    packet = min(max(os.fstat(file.fileno()).st_size // 200, 4096), 2**18)
+    return _CONTAINED | {"max_probe_packets": "1", "max_size": str(packet)}
 
 
 class _Reader:

@@ -20,7 +20,7 @@ MARK = "<!-- Written by voxmine export, which replaces this file and the folder 
 AUDIO = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # `datasets` knows this type and no variant of it
 LONGEST_AUDIO = 3600 * RATE  # samples: a clip's audio is one cell, which readers must hold whole
 _DRAFT = ".draft-"
-_GROUP_BYTES, _GROUP_ROWS = 64_000_000, 100  # the row limit holds where audio is most of a row
+_GROUP_BYTES, _GROUP_ROWS = 32_000_000, 100  # the row limit holds where audio is most of a row
 
 
 def flac(span: Span) -> bytes:

@@ -6,7 +6,7 @@ from ..corpus.audio import RATE, Samples
 from .speech import STEP, Detector
 
 LONGEST = 20 * RATE  # samples; `auto` keeps audio up to this length whole
-SURE, LIKELY = 0.5, 0.35  # speech starts where it is sure, and extends both ways while it is likely
+SURE, LIKELY, POSSIBLE = 0.9, 0.5, 0.35  # probabilities of speech
 
 
 def _steps(seconds: float) -> int:
@@ -14,30 +14,32 @@ def _steps(seconds: float) -> int:
 
 
 _BREATH = _steps(0.3)  # a shorter pause never ends a clip
-_SHORT, _NEAR = _steps(1.0), _steps(0.8)  # a clip this short joins a neighbour this near
+_SHORT, _NEAR = _steps(1.0), _steps(0.4)  # a clip this short joins a neighbour this near
 _LEAST = _steps(0.4)  # of speech; less than that, alone, is a cough or a click
-_MARGIN = _steps(0.1)
-_MOST = LONGEST // STEP - 2 * _MARGIN
-_EVIDENCE = 3  # likely steps that make a short file speech: a scream may have no more
+_REACH = _steps(0.22)  # the model stays in doubt through noise that follows speech, so likely counts only near sure
+_MARGIN = _steps(0.03)  # before a clip. The model answers about this late, which is margin enough after one.
+_MOST = LONGEST // STEP - _MARGIN
+_EVIDENCE = 3  # steps: sure ones within reach, or in a short file possible ones, of which a scream may have no more
 
 
 def find_clips(samples: Samples, detector: Detector, *, keep_short_whole: bool) -> list[tuple[int, int]]:
     """Spans of speech in samples, each of at most 20 s."""
     if keep_short_whole and len(samples) <= LONGEST:
-        likely = 0
+        possible = 0
         for probabilities in detector.probabilities(samples, at_once=_steps(0.5)):  # it stops at the first speech
-            if (likely := likely + int(np.sum(probabilities > LIKELY))) >= _EVIDENCE:
+            if (possible := possible + int(np.sum(probabilities > POSSIBLE))) >= _EVIDENCE:
                 return [(0, len(samples))]
         return []
-    spans = cut_at_pauses(np.concatenate([np.empty(0, np.float32), *detector.probabilities(samples)]))
+    spans = cut_at_pauses(np.concatenate([*detector.probabilities(samples), np.zeros(1)]))
     return [(start * STEP, min(end * STEP, len(samples))) for start, end in spans]
 
 
 def cut_at_pauses(probabilities: np.ndarray) -> list[tuple[int, int]]:
     """Spans in steps, in order and apart."""
-    runs = np.flatnonzero(np.diff(probabilities > LIKELY, prepend=False, append=False)).reshape(-1, 2).tolist()
+    sure_nearby = np.convolve(probabilities > SURE, np.ones(2 * _REACH + 1))[_REACH:-_REACH] >= _EVIDENCE
+    speech = (probabilities > LIKELY) & sure_nearby
     joined: list[list[int]] = []
-    for start, end in (run for run in runs if probabilities[run[0] : run[1]].max() > SURE):
+    for start, end in np.flatnonzero(np.diff(speech, prepend=False, append=False)).reshape(-1, 2).tolist():
         if joined and start - joined[-1][1] < _BREATH:
             joined[-1][1] = end
         else:
@@ -50,13 +52,13 @@ def cut_at_pauses(probabilities: np.ndarray) -> list[tuple[int, int]]:
             spans.append([start, end])
     clips = []
     for start, end in spans:
-        if np.count_nonzero(probabilities[start:end] > LIKELY) >= _LEAST:
+        if np.count_nonzero(speech[start:end]) >= _LEAST:
             first = max(start - _MARGIN, 0)
             while end - start > _MOST:
                 start = _quietest(probabilities, start + _MOST // 4, min(start + _MOST, end - _MOST // 4))
                 clips.append((first, start))
                 first = start
-            clips.append((first, min(end + _MARGIN, len(probabilities))))
+            clips.append((first, end))
     return clips
 
 

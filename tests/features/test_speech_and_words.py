@@ -55,7 +55,7 @@ def test_long_speech_is_cut_at_its_clearest_pause():
 
 @given(
     st.lists(
-        st.tuples(st.sampled_from([0.0, 0.4, 0.9]), st.integers(1, 30) | st.integers(1, 2000)), min_size=1, max_size=12
+        st.tuples(st.sampled_from([0.0, 0.4, 0.99]), st.integers(1, 30) | st.integers(1, 2000)), min_size=1, max_size=12
     )
 )
 def test_clips_are_ordered_bounded_and_cover_all_sustained_speech(runs):
