@@ -28,7 +28,8 @@ SELECT * EXCLUDE (exact) FROM (
           >= greatest(0.5 * least(c."end" - c.start, v."end" - coalesce(v.start, 0)), 0.2 * (c."end" - c.start))
 ) QUALIFY exact OR NOT bool_or(exact) OVER (PARTITION BY number, kind)
 UNION ALL
-SELECT c.number, v.*, false FROM claims v JOIN aliases s ON v.speaker = s.alias JOIN clips c USING (speaker_key)
+SELECT c.number, v.*, false FROM claims v JOIN aliases s ON v.speaker = s.alias
+JOIN clips c USING (speaker_key)
 """
 # Someone who votes again on the same thing has changed their mind.
 LATEST = """

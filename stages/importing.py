@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from ..corpus import schemas
@@ -23,24 +24,27 @@ from .queueing import BLANK
 
 log = logging.getLogger(__name__)
 
-Subject = tuple[str | None, int | None, int | None, str | None]  # recording, start, end, speaker
 _RATER = "rater"
-_ROWS = pa.schema(dict.fromkeys(("path", "name", "clip_id", "speaker"), schemas.TEXT) | {"index": schemas.WHOLE})
-
-# A file is known by its path, else by the name that its source gave it, else by a base name that only it has.
-_BY_FILE = r"""
-WITH by_name AS (SELECT replace(name, '\', '/') AS name, agreed(recording_id) AS named FROM entries GROUP BY 1),
-     by_base AS (SELECT parse_filename(name) AS name, agreed(recording_id) AS based FROM entries GROUP BY 1)
-SELECT index, coalesce(c.recording_id, f.recording_id, named, based), c.start, c."end"
-FROM wanted w LEFT JOIN clips c USING (clip_id) LEFT JOIN files f USING (path)
-     LEFT JOIN by_name n ON n.name = w.name LEFT JOIN by_base b ON b.name = w.name
-WHERE c.clip_id IS NOT NULL OR w.clip_id IS NULL
-"""
-_BY_SPEAKER = """
-SELECT index, list(DISTINCT speaker_key ORDER BY speaker_key) FROM wanted w
-JOIN (SELECT id AS name, speaker_key FROM speakers UNION SELECT alias, speaker_key FROM aliases) s ON s.name = w.speaker
-GROUP BY 1
-"""
+_WANTED = pa.schema(
+    dict.fromkeys(("index", "start", "end"), schemas.WHOLE) | dict.fromkeys(("name", "path"), schemas.TEXT)
+)
+_MATCHES = {
+    "clip_id": """
+        SELECT index, recording_id, c.start, c."end", NULL::TEXT AS speaker FROM wanted JOIN clips c ON clip_id = name""",
+    # A file is known by its path, else by the name that its source gave it, else by a base name that only it has.
+    "file": r"""
+        WITH lost AS (SELECT name FROM wanted ANTI JOIN files USING (path)),
+             names AS (SELECT replace(name, '\', '/') AS name, recording_id, 0 AS rank FROM entries WHERE current
+                       UNION ALL SELECT parse_filename(name), recording_id, 1 FROM entries WHERE current),
+             named AS (SELECT name, agreed(recording_id) AS named FROM names SEMI JOIN lost USING (name)
+                       GROUP BY name, rank QUALIFY rank = min(rank) OVER (PARTITION BY name))
+        SELECT index, coalesce(recording_id, named) AS recording_id, start, "end", NULL::TEXT AS speaker
+        FROM wanted LEFT JOIN files USING (path) LEFT JOIN named USING (name)
+        WHERE coalesce(recording_id, named) IS NOT NULL""",
+    "speaker": """
+        SELECT index, NULL::TEXT AS recording_id, start, "end", speaker_key AS speaker FROM wanted
+        JOIN (SELECT id AS name, speaker_key FROM speakers UNION FROM aliases) USING (name)""",
+}
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ def import_table(
     asked = {(key, clip): why for key, clip, why in catalogue.rows("SELECT attribute, clip_id, reason FROM questions")}
     cast = set(catalogue.rows(f'SELECT attribute, voter, recording_id, start, "end", speaker, value FROM ({LATEST})'))
     votes = []
-    for index, subject in subjects.items():
+    for index, *subject in zip(*(column.to_pylist() for column in subjects.columns), strict=True):
         voter = (rater or table.cell(_RATER, index) or "someone") if answers else stored_path(table.path)
         for key in keys:
             if (value := table.cell(key, index)) and value != BLANK and (key, voter, *subject, value) not in cast:
@@ -115,38 +119,37 @@ def values_of(table: Table, vocabulary: Vocabulary) -> list[str | None]:
     return [spelt[text] for text in column]
 
 
-def match_rows(catalogue: Catalogue, table: Table) -> tuple[dict[int, Subject], list[Problem]]:
-    """What each row is about, by its index; and the rows that match nothing, which are named."""
-    rows = []
-    for index in range(len(table)):
-        path, name = table.file(index), (table.cell("file", index) or "").replace("\\", "/").removeprefix("./")
-        rows.append({"index": index, "path": path and stored_path(settled(path)), "name": name})
-        rows[-1] |= {"clip_id": table.cell("clip_id", index), "speaker": table.cell("speaker", index)}
-    catalogue.offer("wanted", pa.Table.from_pylist(rows, _ROWS))
-    subjects: dict[int, Subject] = {}
+def match_rows(catalogue: Catalogue, table: Table) -> tuple[pa.Table, list[Problem]]:
+    """The `index` and subject of each row that is about something in the corpus; and the others, which are named."""
     key = next(key for key in ("clip_id", "file", "speaker") if key in table.columns)
-    if key == "speaker":
-        for index, speakers in catalogue.rows(_BY_SPEAKER):
-            if len(speakers) > 1:
-                raise VoxmineError(
-                    f"{table.where(index)}: speaker {table.cell(key, index)} could be {' or '.join(speakers)}. "
-                    "Write the one that you mean, or harvest those sources with the same --speakers if they are one."
-                )
-            subjects[index] = None, None, None, speakers[0]
-    else:
-        for index, recording, start, end in catalogue.rows(_BY_FILE):
-            if recording and start is None:
-                start, end = (None if seconds is None else round(seconds * RATE) for seconds in table.span(index))
-            if recording:
-                subjects[index] = recording, start, end, None
+    parts = (_wanted(table, key, range(len(table))[first : first + 50_000]) for first in range(0, len(table), 50_000))
+    catalogue.offer("wanted", pa.Table.from_batches(parts, _WANTED))
+    subjects = catalogue.query(_MATCHES[key] + " ORDER BY index")
+    indices = subjects["index"].to_numpy()
+    for index in indices[1:][np.diff(indices) == 0][:1]:
+        raise VoxmineError(
+            f"{table.where(index)}: speaker {table.cell(key, index)} could be "
+            f"{' or '.join(sorted(subjects['speaker'].filter(indices == index).to_pylist()))}. "
+            "Write the one that you mean, or harvest those sources with the same --speakers if they are one."
+        )
+    if not len(subjects):
+        first = f", such as {table.cell(key, 0)}" if len(table) else ""
+        raise VoxmineError(
+            f"The corpus has no {key} that {table.path} names{first}. Harvest first, or check that column."
+        )
     unmatched = [
         Problem(f"{table.where(index)}: {table.cell(key, index)}", "unmatched", f"the corpus has no such {key}")
-        for index in range(len(table))
-        if index not in subjects
+        for index in np.setdiff1d(np.arange(len(table)), indices, assume_unique=True)
     ]
     name_problems(unmatched, "they match nothing")
-    if not subjects:
-        raise VoxmineError(
-            f"No row of {table.path} matches a {key} of the corpus. Harvest first, or check its {key} column."
-        )
-    return dict(sorted(subjects.items())), unmatched
+    return subjects, unmatched
+
+
+def _wanted(table: Table, key: str, indices: range) -> pa.RecordBatch:
+    rows: list[dict[str, object]] = [{"index": index, "name": table.cell(key, index)} for index in indices]
+    for index, row in zip(indices, rows, strict=True) if key == "file" else ():
+        if path := table.file(index):
+            start, end = (None if seconds is None else round(seconds * RATE) for seconds in table.span(index))
+            name = table.columns[key][index].replace("\\", "/").removeprefix("./")
+            row |= {"name": name, "path": stored_path(settled(path)), "start": start, "end": end}
+    return pa.RecordBatch.from_pylist(rows, _WANTED)

@@ -18,6 +18,9 @@ from .evidence import ON_CLIPS
 from .importing import match_rows, values_of
 
 VOTER = "oracle"
+_TOLD = f"""
+WITH claims AS (SELECT *, '' AS voter, '' AS kind FROM told WHERE value IS NOT NULL) SELECT number, value FROM ({ON_CLIPS})
+"""
 
 
 class Oracle:
@@ -55,10 +58,9 @@ class Oracle:
         spelt = (
             values_of(self._table, vocabulary) if attribute.key in self._table.columns else [None] * len(self._table)
         )
-        fields = ("recording_id", "start", "end", "speaker", "value")
-        rows = [dict(zip(fields, (*about, spelt[i]), strict=True)) for i, about in self._subjects.items() if spelt[i]]
-        self._catalogue.offer("claims", pa.Table.from_pylist(rows, schemas.VOTES))
-        found = self._catalogue.query(f"SELECT number, value FROM ({ON_CLIPS})")
+        values = pa.array(spelt, schemas.TEXT).take(self._subjects["index"])
+        self._catalogue.offer("told", self._subjects.append_column("value", values))
+        found = self._catalogue.query(_TOLD)
         columns = found["number"].to_numpy(), found["value"].to_numpy(), np.zeros(len(found), bool)
         self._values[attribute.key] = resolve(*columns, np.arange(count)).values
 
