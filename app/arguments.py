@@ -31,6 +31,10 @@ def _positive(text: str) -> int:
     return _count(text, 1)
 
 
+def _channel(text: str) -> int | str:
+    return text if text == "mix" else _count(text)
+
+
 def _corpus(p: _Parser) -> None:
     p.add_argument("corpus", metavar="CORPUS", help="a folder, or an fsspec URL such as s3://bucket/name")
 
@@ -64,9 +68,7 @@ def _measuring(p: _Parser) -> None:
     p.add_argument(
         "--pitch-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="in hertz; by default the set's own"
     )
-    p.add_argument(
-        "--channel", type=_count, metavar="N", help="measure this channel, counted from 0, and not their mix"
-    )
+    p.add_argument("--channel", type=_channel, metavar="N", help="a channel, counted from 0, or `mix` (the default)")
 
 
 def _extract(p: _Parser) -> None:
@@ -98,7 +100,9 @@ def _codebook(p: _Parser) -> None:
 def _answers(budget: str) -> Callable[[_Parser], None]:
     def add(p: _Parser) -> None:
         p.add_argument(
-            "--oracle", metavar="TABLE", help="true values that stand in for people: `file` and a column an attribute"
+            "--oracle",
+            metavar="TABLE",
+            help="true values that stand in for people: `file` and a column an attribute; '' for none",
         )
         p.add_argument("--budget", type=_count, metavar="N", help=f"{budget} (default: 200)")
 

@@ -11,6 +11,8 @@ _STAGES = {"labels import": "import_labels", "labels questions": "questions", "m
 
 
 def execute(command: str, arguments: dict[str, Any]) -> None:
+    if command in ("plot", "features") and arguments.get("channel") == "mix":
+        del arguments["channel"]
     if command == "plot":
         from ..features.plotting import save_plot
 

@@ -1,4 +1,4 @@
-"""How each descriptor correlates with its namesake in openSMILE on real speech, and formants and HNR with Praat's.
+"""How each descriptor correlates with its namesake in openSMILE on real speech, and both with Praat's.
 
 usage: agreement.py FOLDER [FOLDER ...]
 
@@ -17,47 +17,45 @@ import parselmouth
 from voxmine.features import extract
 
 RATE = 16_000
-LONG_FRAMES = ("F0", "voicing", "jitter", "shimmer", "HNR", "logHNR", "logRel", "F1amp", "F2amp", "F3amp", "pcm_zcr")
+VOICED_ONLY = r"nz$|^F0|^jitter|^shimmer|^logHNR"
+SHIFTS = range(4)  # frames; openSMILE dates a frame by its start, and its frames have several lengths
 
 
-def pairs(clips, name):
-    """Ours and theirs, at the centres of their frames: 20 ms long, or 60 ms for the descriptors of the voice."""
+def frames(clips, name):
+    """Ours and theirs, with NaN where theirs are unvoiced, and a gap between clips."""
     peer, ours, theirs = smile(name, "lld"), [], []
     for clip in clips:
-        mine, other = extract(clip, RATE, features=name, level="lld"), peer.process_signal(clip, RATE)[:-1]
-        between = (mine + mine.shift(-1)) / 2  # our centres lie half a hop off theirs
-        shifted = {c: between[c].to_numpy()[2 if c.startswith(LONG_FRAMES) else 0 :][: len(other)] for c in mine}
-        ours.append(pd.DataFrame(shifted))
-        voiced = other.filter(regex="^F0").iloc[:, 0] > 0
-        theirs.append(other.apply(lambda c, v=voiced: c.where(v) if mine_is_voiced_only(c.name) else c))
+        mine = extract(clip, RATE, features=name, level="lld").reset_index(drop=True)
+        other = peer.process_signal(clip, RATE).reset_index(drop=True)[:-1].reindex(mine.index)
+        other.loc[other.filter(regex="^F0").iloc[:, 0] <= 0, other.filter(regex=VOICED_ONLY).columns] = np.nan
+        ours.append(mine)
+        theirs.append(other)
     return pd.concat(ours, ignore_index=True), pd.concat(theirs, ignore_index=True)
 
 
-def mine_is_voiced_only(column):
-    return column.endswith("nz") or column.startswith(("F0", "jitter", "shimmer", "logHNR"))
+def correlation(mine, other, method="pearson"):
+    """At the shift that suits them best. Our centres lie half a hop off theirs."""
+    between = (mine + mine.shift(-1)) / 2
+    return f"{max(between.shift(-shift).corr(other, method) for shift in SHIFTS):.2f}"
 
 
-def beside_praat(clips):
-    ours, theirs = [], []
-    for clip in clips:
-        mine = extract(clip, RATE, level="lld").filter(regex="F.frequency|HNR").dropna()
-        sound = parselmouth.Sound(clip.astype(float), RATE)
-        formants, harmonicity = sound.to_formant_burg(0.01), sound.to_harmonicity_ac(0.01)
-        rows = [[harmonicity.get_value(t), *(formants.get_value_at_time(n, t) for n in (1, 2, 3))] for t in mine.index]
-        ours.append(mine)
-        theirs.append(pd.DataFrame(rows, columns=mine.columns).where(lambda table: table > -20))
-    return pd.concat(ours, ignore_index=True).corrwith(pd.concat(theirs, ignore_index=True))
+def praat(clip):
+    sound, times = parselmouth.Sound(clip.astype(float), RATE), 0.005 + 0.01 * np.arange(len(clip) // 160)
+    formants, harmonicity = sound.to_formant_burg(0.01), sound.to_harmonicity_cc(0.01)
+    columns = {f"F{n}frequency_sma3nz": [formants.get_value_at_time(n, time) for time in times] for n in (1, 2, 3)}
+    columns |= {f"F{n}bandwidth_sma3nz": [formants.get_bandwidth_at_time(n, time) for time in times] for n in (1, 2, 3)}
+    ratios = np.interp(times, harmonicity.xs(), np.where(harmonicity.values[0] > -200, harmonicity.values[0], np.nan))
+    return pd.DataFrame(columns | {"HNRdBACF_sma3nz": ratios}).rolling(3, center=True).mean()
 
 
 if __name__ == "__main__":
     speech = [load(path) for folder in sys.argv[1:] for path in audio_files(folder, 60)]
-    for features in ("egemaps", "compare"):
-        mine, other = pairs(speech, features)
+    for features in ("compare", "egemaps"):
+        ours, theirs = frames(speech, features)
         print_header(f"`{features}`", "r", "rank r")
-        for column in mine:
-            print_row(
-                f"`{column}`",
-                *(f"{mine[column].corr(other[column], method):.2f}" for method in ("pearson", "spearman")),
-            )
+        for column in ours:
+            print_row(f"`{column}`", *(correlation(ours[column], theirs[column], m) for m in ("pearson", "spearman")))
         print()
-    print("With Praat:", {name: float(np.round(r, 2)) for name, r in beside_praat(speech).items()})
+    print_header("r with Praat", "voxmine", "openSMILE")
+    for column, values in pd.concat(map(praat, speech), ignore_index=True).items():
+        print_row(f"`{column}`", f"{ours[column].corr(values):.2f}", correlation(values, theirs[column]))

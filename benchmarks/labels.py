@@ -7,6 +7,7 @@ A table has the columns file, speaker and the attribute. Only `conditions` uses 
 
 import argparse
 import functools
+import logging
 import shutil
 import tempfile
 import warnings
@@ -27,7 +28,8 @@ from voxmine.learning.audit import audit
 from voxmine.learning.metrics import calibration_error, uar
 from voxmine.learning.space import Scale
 
-SEEDS = range(3)
+logging.getLogger("voxmine").setLevel(logging.ERROR)
+SEEDS = range(5)
 CONDITIONS = ("as it is", "classes skewed 10 to 1", "unknown speakers", "one clip a speaker", "15 % wrong answers")
 
 
@@ -145,7 +147,7 @@ def savings(tasks, each):
         runs = (each(functools.partial(ours, task, "", budget=budget, **options), SEEDS) for budget in budgets)
         print_row(title, *(f"{np.mean(list(map(score, labels))):.1f}" for labels in runs))
     for strategy in ("margin", "TypiClust", "BADGE"):
-        scores = np.mean(list(each(functools.partial(peer, task, strategy, budgets), SEEDS)), axis=0)
+        scores = np.mean(list(each(functools.partial(peer, task, strategy, budgets), SEEDS[:2])), axis=0)
         print_row(f"scikit-activeml, {strategy}", *(f"{mean:.1f}" for mean in scores))
     print_row(
         "random choice", *(f"{np.mean([at_random(task, '', s, budget) for s in SEEDS]):.1f}" for budget in budgets)
@@ -154,7 +156,7 @@ def savings(tasks, each):
 
 def conditions(tasks, each, budget=50):
     print_header(
-        f"UAR, % after {budget} answers: voxmine (without self-training) / random choice",
+        f"UAR, % after {budget} answers",
         *(task.title for task in tasks),
     )
     for condition in CONDITIONS:
@@ -174,7 +176,7 @@ def conditions(tasks, each, budget=50):
 
 
 def calibration(tasks, each):
-    guessed = [labels[labels.model] for labels in each(functools.partial(ours, tasks[0], "", budget=200), range(5))]
+    guessed = [labels[labels.model] for labels in each(functools.partial(ours, tasks[0], "", budget=200), SEEDS)]
     errors = [calibration_error(labels.confidence.to_numpy(), labels.right.to_numpy()) for labels in guessed]
     print(f"Expected calibration error at 200 answers: {np.mean(errors):.3f}; by seed {np.round(errors, 3)}")
 
@@ -191,19 +193,16 @@ def certified(task, seed):
 def certificates(tasks, each):
     runs = list(each(functools.partial(certified, tasks[0]), SEEDS))
     for _, after in runs:
-        print(
-            f"Certified at 0.85: {100 * after.model.mean():.0f} % of the corpus, {100 * after.right[after.model].mean():.1f} % right"
-        )
+        share, precision = after.model.mean(), after.right[after.model].mean()
+        print(f"Certified at 0.85 and unchecked: {100 * share:.0f} % of the corpus, {100 * precision:.1f} % right")
     confidence, right = runs[0][0].confidence.to_numpy(), runs[0][0].right.to_numpy()
     for precision in (0.85, 0.9, 0.95):
         shares, false = [], 0
         for seed in range(200):
             answers = iter(range(200))
+            order = np.random.default_rng(seed).permutation(len(right))
             result = audit(
-                confidence,
-                precision,
-                lambda i, a=answers: None if next(a, None) is None else right[i],
-                np.random.default_rng(seed),
+                confidence, order, precision, lambda i, a=answers: None if next(a, None) is None else right[i]
             )
             covered = (confidence >= (result.threshold or 2)) & ~np.isin(np.arange(len(right)), list(result.checked))
             shares.append(covered.sum() / len(tasks[0].truth))

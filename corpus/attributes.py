@@ -48,6 +48,8 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
                 f"{self.name!r} cannot name an attribute. Use letters, digits, _ and -, and none of: "
                 f"{listed(sorted(RESERVED), 20)}."
             )
+        if self.background and (self.kind != "class" or self.background not in (self.classes or [self.background])):
+            raise VoxmineError(f"The background {self.background!r} is not a class of {self.name}. Spell it as one.")
 
     @property
     def key(self) -> str:
@@ -98,9 +100,9 @@ class Vocabulary:
 
     def __init__(self, attribute: Attribute, seen: Iterable[str] = ()) -> None:
         self.attribute = attribute
-        self._spellings = {name.casefold(): name for name in attribute.classes}
+        self._spellings = {name.casefold(): name for name in filter(None, (*attribute.classes, attribute.background))}
         if attribute.kind != "number" and not attribute.classes:
-            counts = collections.Counter([attribute.background] if attribute.background else [])
+            counts = collections.Counter[str]()
             for text, count in collections.Counter(seen).items():
                 counts.update(dict.fromkeys(self._words(text), count))
             for word in sorted(counts, key=lambda word: (-counts[word], word.swapcase())):

@@ -46,8 +46,10 @@ def span_of(name: str, samples: Samples, start: float | None, end: float | None)
     """The span between two times in seconds. An end that was rounded up, by at most `OVERSHOOT`, is drawn in."""
     length = len(samples) / RATE
     first, last = start or 0.0, length if end is None else end
-    if (start, end) != (None, None) and not (0 <= first < min(last, length) and last <= length + OVERSHOOT):
-        detail = f"{first:g} to {last:g} s" + (f", but the audio ends at {length:.3f} s" if 0 <= first < last else "")
+    if (start, end) != (None, None) and not (0 <= first <= min(last, length) - 1 / RATE and last <= length + OVERSHOOT):
+        detail = f"{first:g} to {last:g} s" + (
+            f", but the audio ends at {length:.3f} s" if max(first, last) >= length else ""
+        )
         raise AudioError(name, "span outside the audio", f"{detail}; give start and end in seconds")
     return Span(samples, round(first * RATE), min(round(last * RATE), len(samples)))
 

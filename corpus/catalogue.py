@@ -3,6 +3,7 @@
 DuckDB does them, spilling to disk when they are large. No audio and no features pass through here.
 """
 
+import contextlib
 import functools
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from . import schemas
 from .corpus import Corpus
+from .errors import damaged_shard
 from .settings import Source
 from .tables import is_table
 from .votes import journal
@@ -98,14 +100,21 @@ class Catalogue:
         self.offer_table("parts", f"parts/{corpus.cutting}", schemas.PARTS)
         self.offer_table("cut", f"clips/{corpus.cutting}", schemas.CLIPS)
         self.offer_table("problems", "problems", schemas.PROBLEMS)
-        self._db.execute(_ENTRIES + _SPEAKERS + _CLIPS)
 
     def __enter__(self) -> Self:
+        with contextlib.ExitStack() as failing:
+            failing.push(self.__exit__)
+            self._db.execute(_ENTRIES + _SPEAKERS + _CLIPS)
+            failing.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._db.close()
         self._scratch.cleanup()
+        if isinstance(error, duckdb.Error) and ".parquet" in str(error):
+            raise damaged_shard(error) from None
+        if isinstance(error, RuntimeError | duckdb.InterruptException) and "nterrupted" in str(error):
+            raise KeyboardInterrupt from None
 
     def reread_votes(self) -> None:
         self.offer("votes", journal(self.corpus.store).to_table())

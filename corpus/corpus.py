@@ -1,6 +1,7 @@
 """Opening a corpus, to read it or as its one writer."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,8 @@ from .log import Log
 from .schemas import digest
 from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
 from .store import Location, Store
+
+log = logging.getLogger(__name__)
 
 _SHARD = re.compile(r"tables/.+/[0-9a-f]{32}\.parquet")
 
@@ -62,6 +65,10 @@ def writing(location: Location, *, create: bool = False) -> Iterator[Corpus]:
     found = store.files("tables")
     with lease(store, claim=corpus.log.commit):
         store.remove(name for name in found if _SHARD.fullmatch(name) and name not in corpus.log)
+        measured = {*corpus.log.shards("features"), *corpus.log.shards("descriptors")}
+        if lost := [shard for shard in measured.difference(found) if not store.exists(shard)]:
+            log.warning("%d shards of measurements have gone. `voxmine extract` makes them again.", len(lost))
+            corpus.log.commit(remove=lost)
         yield corpus
         if left := [name for name in store.files("tables") if _SHARD.fullmatch(name) and name not in corpus.log]:
             corpus.log.commit()

@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,11 +100,19 @@ def _container(name: str) -> Iterator[Any]:
 
 
 def _options(file: io.BufferedReader) -> dict[str, str]:
-    """FFmpeg would spend 3 ms of each WAV file searching it for compressed audio, and read it in tiny packets."""
-    if file.peek(12)[8:12] != b"WAVE":
+    """FFmpeg would spend 3 ms searching each WAV file for compressed audio, read tiny packets, and trust its size."""
+    head, size = file.peek(4096), os.fstat(file.fileno()).st_size
+    if head[8:12] != b"WAVE":
         return _CONTAINED
-    packet = min(max(os.fstat(file.fileno()).st_size // 200, 4096), 2**18)
-    return _CONTAINED | {"max_probe_packets": "1", "max_size": str(packet)}
+    options = _CONTAINED | {"max_probe_packets": "1", "max_size": str(min(max(size // 200, 4096), 2**18))}
+    if head[:4] == b"RIFF" and (data := head.find(b"data")) > 0:
+        # A recorder that crashed leaves a size that is too small: more samples follow it, and not another chunk.
+        end = data + 8 + int.from_bytes(head[data + 4 : data + 8], "little")
+        if end + 1024 < size and not re.match(
+            rb".?(ID3|[A-Za-z_][\w ]{3}...\0)", os.pread(file.fileno(), 9, end), re.S
+        ):
+            options["ignore_length"] = "1"
+    return options
 
 
 class _Reader:
@@ -128,25 +137,40 @@ class _Reader:
         if stream.codec_context.name == "flac":  # its checksums can be trusted, and a frame that fails one is noise
             stream.codec_context.options = {"err_detect": "crccheck+explode"}
         decode, tick = stream.codec_context.decode, float(stream.time_base or 0)
-        due, lost = None, 0.0
+        # Times count from the start of the file, as in a player, even if a video's sound begins later.
+        due = None if self.container.start_time is None else self.container.start_time / av.time_base
+        # A bare MP3 has no clock, so the bytes between two good packets must tell how much time was lost.
+        bare, lost, seconds, size, position = self.container.format.name == "mp3", 0.0, 0.0, 0, 0
         for packet in self._packets(stream):
+            skipped = packet.pos - position if bare and position and packet is not None and packet.pos else 0
             try:
                 frames = decode(packet)
+                if packet is not None:
+                    size, position = size + packet.size, packet.pos and packet.pos + packet.size
             except av.FFmpegError:
                 self.damaged += packet is not None
-                lost += (packet.duration or 0) * tick if packet is not None else 0
+                lost += 0 if bare or packet is None else (packet.duration or 0) * tick
                 continue
+            if skipped > 0 and self._is_no_tag(packet.pos - skipped):
+                lost = skipped * seconds / size
             for frame in frames:
                 rate, stamp = frame.sample_rate, frame.pts
                 form = rate, frame.layout.nb_channels, frame.format.name
                 if stamp is not None and due is not None and _SHORTEST_GAP < stamp * tick - due < _LONGEST_GAP:
-                    self.damaged += not lost  # the container dropped it without a word
+                    self.damaged += bool(seconds) and not lost  # the container dropped it without a word
                     lost = stamp * tick - due
                 if 0 < lost < _LONGEST_GAP:
                     yield form, round(lost * rate)
                 yield form, frame
+                seconds += frame.samples / (rate or 1)
                 start = stamp * tick if stamp is not None else None if due is None else due + lost
                 due, lost = None if start is None else start + frame.samples / (rate or 1), 0.0
+
+    def _is_no_tag(self, position: int) -> bool:
+        """Files that were joined have their tags in the middle, and those stand for no time."""
+        with Path(self.name).open("rb") as file:
+            file.seek(position)
+            return file.read(3) not in (b"ID3", b"TAG", b"APE")
 
     def _packets(self, stream: Any) -> Iterator[Any]:
         """The stream's packets, reading on past damage, and then `None`, which drains the decoder."""
@@ -191,7 +215,7 @@ def _arrays(frames: Iterator[Any], size: int, channels: int) -> Iterator[np.ndar
 
 
 def _array(frame: Any, channels: int) -> np.ndarray:
-    dtype = av.audio.frame.format_dtypes[frame.format.name]
+    dtype = av.audio.frame.format_dtypes.get(frame.format.name, "i8")  # PyAV leaves out 64-bit integers
     if frame.format.is_planar:
         return to_float(np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]))
     return to_float(np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)

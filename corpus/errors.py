@@ -25,6 +25,13 @@ def listed(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def damaged_shard(detail: object) -> VoxmineError:
+    return VoxmineError(
+        f"A shard of the corpus cannot be read: {str(detail).splitlines()[0]} Restore it from a copy; one of "
+        "features or descriptors can also be deleted, and `voxmine extract` then makes it again."
+    )
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> VoxmineError:
     """The error for a name that is not one of `known`, with the nearest ones first."""
     choices = list(known)

@@ -11,6 +11,11 @@ from typing import NamedTuple
 from .decode import Audio, open_audio
 from .errors import AudioError
 
+# What a name promises. A file's content alone decides whether it is audio.
+_SUFFIXES = """.3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .caf .flac .m4a .m4b .mka .mkv .mov .mp2 .mp3 .mp4
+.mpeg .mpg .oga .ogg .opus .sph .spx .w64 .wav .webm .wma .wmv .wv"""
+AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
+
 
 class Copy(NamedTuple):
     """A path to a recording, with the file's size and time of change when it was hashed."""
@@ -41,7 +46,7 @@ def recording_id(path: Path) -> str:
 
 def intact(recording: str, copies: Sequence[Copy]) -> Path:
     """A file that still has the recording's bytes. It is hashed again only if its time of change differs."""
-    problem = ("gone", "it was there when harvested; put it back, or harvest its new place")
+    problem = (copies[0].path, "gone", "it was there when harvested; put it back, or harvest its new place")
     for copy in copies:
         path = real_path(copy.path)
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -49,10 +54,10 @@ def intact(recording: str, copies: Sequence[Copy]) -> Path:
                 stat = path.stat()
                 if stat.st_size == copy.size and (stat.st_mtime_ns == copy.modified or recording_id(path) == recording):
                     return path
-                problem = ("changed", "it differs from what was harvested; harvest again")
+                problem = (copy.path, "changed", "it differs from what was harvested; harvest again")
             except PermissionError as error:
-                problem = ("unreadable", str(error.strerror))
-    raise AudioError(copies[0].path, *problem)
+                problem = (copy.path, "unreadable", str(error.strerror))
+    raise AudioError(*problem)
 
 
 @contextlib.contextmanager

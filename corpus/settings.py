@@ -1,5 +1,6 @@
 """`voxmine.toml`: the format version, the sources, and the settings that `voxmine run` continues with."""
 
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -93,12 +94,20 @@ def parse_settings(data: bytes, name: str) -> Settings:
     try:
         return msgspec.convert(plain, Settings)
     except msgspec.ValidationError as error:
-        raise VoxmineError(f"{name}: {_explained(error)}. Mend that setting.") from None
+        places = list(tables) if isinstance(tables, dict) else []
+        text = re.sub(
+            r"attributes\[(\d+)\]", lambda n: "attributes." + "".join(places[int(n[1]) :][:1]), _explained(error)
+        )
+        raise VoxmineError(f"{name}: {text}. Mend that setting; docs/corpus.md lists the choices.") from None
 
 
 def _with_implied(name: str, table: object) -> object:
     implied = dict(zip(("level", "kind"), WELL_KNOWN.get(column_key(name), ()), strict=False))
-    return implied | table | {"name": name} if isinstance(table, dict) else table
+    if not isinstance(table, dict):
+        return table
+    return (
+        implied | table | {key: str(table[key]).lower() for key in ("level", "kind") if key in table} | {"name": name}
+    )
 
 
 def render_settings(settings: Settings, earlier: bytes = b"") -> bytes:

@@ -15,7 +15,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from . import schemas
-from .errors import VoxmineError
+from .errors import VoxmineError, damaged_shard
 
 Location = str | os.PathLike[str]
 
@@ -99,8 +99,12 @@ class Store:
 
     @contextlib.contextmanager
     def parquet(self, shard: str) -> Iterator[pq.ParquetFile]:
-        with self.fs.open(self.path(shard), "rb") as file:
-            yield pq.ParquetFile(file)
+        with contextlib.ExitStack() as files:
+            try:
+                opened = pq.ParquetFile(files.enter_context(self.fs.open(self.path(shard), "rb")))
+            except (FileNotFoundError, pa.ArrowInvalid):
+                raise damaged_shard(f"{self}/{shard}.") from None
+            yield opened
 
     def read_shard(self, shard: str, columns: Sequence[str] | None = None) -> pa.Table:
         with self.parquet(shard) as file:

@@ -58,6 +58,8 @@ class Table:
         """The row's file, which is relative to the table. Backslashes separate folders unless a file has them."""
         if not (name := self.cell("file", index)):
             return None
+        if "\0" in name:
+            raise VoxmineError(f"{self.where(index)}: the file's name holds a null character. Remove it.")
         path = self.path.parent / (Path(name).expanduser() if name.startswith("~/") else name)
         return self.path.parent / name.replace("\\", "/") if "\\" in name and not path.exists() else path
 

@@ -18,11 +18,12 @@ from .store import Store
 class Vote:
     """About a span of a recording (all of it where there is no span), or about a speaker by `SOURCE/ID`.
 
-    An `answer` is a person's and is counted against a budget. `reason` says why it was asked, or where it was read.
+    An `answer` is a person's and is counted against a budget, unless it has no value: they could not tell.
+    `reason` says why it was asked, or where it was read.
     """
 
     attribute: str
-    value: str
+    value: str | None
     kind: Literal["answer", "imported"]
     voter: str
     reason: str

@@ -76,7 +76,7 @@ def _tables(limits: PitchRange) -> tuple[Matrix, Matrix, Vector]:
     """Combs [bin, pitch], autocorrelation cosines [pitch, bin], and the weight of each bin."""
     steps = np.arange(-1, np.ceil(STEPS * np.log2(limits.high / limits.low)) + 2)
     f0 = limits.low * 2 ** (steps[:, None] / STEPS)
-    emphasis = 1 - 1 / (1 + (WINDOW.hertz / (0.75 * limits.low)) ** 8)  # against rumble below the range
+    emphasis = WINDOW.hertz**4 / (WINDOW.hertz**4 + limits.low**4)  # against rumble below the range
     return np.ascontiguousarray(_combs(f0).T, F32), _cosines(f0).astype(F32), emphasis.astype(F32)
 
 

@@ -1,6 +1,7 @@
 """A spectrogram with contours."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..corpus.audio import RATE
 from ..corpus.errors import VoxmineError
+from ..corpus.recordings import stored_path
 from ..corpus.sheets import replacing
 from . import spectral
 from .analysis import Spectrum
@@ -68,7 +70,7 @@ def plot(
     )
     top.set_ylabel("Hz")
     if isinstance(audio, str | os.PathLike):
-        top.set_title(Path(audio).name, parse_math=False)
+        top.set_title(stored_path(Path(audio).name), parse_math=False)
     for number, (drawn, column) in enumerate(zip(chosen, values.T, strict=True)):
         if drawn in apart:
             axes = panels[apart.index(drawn)]
@@ -87,7 +89,8 @@ def save_plot(audio: str | os.PathLike[str], out: str, **options: Any) -> str:
     if suffix not in (".png", ".pdf", ".svg"):
         raise VoxmineError(f"{out} has no picture's extension. End it in .png, .pdf or .svg.")
     figure = plot(audio, **options)
-    with replacing(out) as file:
+    with replacing(out) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a title in a script that the font lacks
         figure.savefig(file, format=suffix[1:], dpi=110)
     return out
 

@@ -34,39 +34,30 @@ class Audit:
     needed: int | None
 
 
-def audit(
-    confidence: np.ndarray, precision: float, check: Callable[[int], bool | None], rng: np.random.Generator
-) -> Audit:
-    """`check(i)` says whether label `i` is right, or None if that cannot be known now, which pauses the audit."""
-    order, checked, passed = rng.permutation(len(confidence)), dict[int, bool](), None
+def audit(confidence: np.ndarray, order: np.ndarray, precision: float, check: Callable[[int], bool | None]) -> Audit:
+    """`order` is a random permutation of the labels, the same whenever the audit is resumed.
+
+    `check(i)` says whether label `i` is right, or None if that cannot be known now, which pauses the audit.
+    """
+    checked, passed, slack = dict[int, bool](), None, 1 - precision
     # A threshold with hardly more labels than its audit would check is not worth testing.
     worth = (len(confidence) * SHARES >= 4 * math.log(RISK) / math.log(precision)) | (SHARES == 1)
     for threshold in dict.fromkeys(np.quantile(confidence, 1 - SHARES[worth], method="lower").tolist()):
-        above = order[confidence[order] >= threshold]
-        slack = 1 - precision
+        above = order[confidence[order] >= threshold].tolist()
         hope = float(np.clip(confidence[above].mean(), precision + slack / 2, 1 - slack / 10))
-        earlier = {label: right for label, right in checked.items() if confidence[label] >= threshold}
+        most_right = math.ceil(round(precision * len(above), 9)) - 1  # if the claim is false
         draws: list[bool] = []
-        while (
-            stake := _stake(np.array(draws), len(above), _most_right(earlier, len(above), precision), hope)
-        ) < 1 / RISK:
-            label = int(above[len(draws)]) if len(draws) < len(above) else None
-            hopeless = label is None or (draws and scipy.special.bdtr(sum(draws), len(draws), precision) < _HOPELESS)
-            if hopeless or label is None or (right := checked[label] if label in checked else check(label)) is None:
-                queue = np.array([label for label in above[len(draws) :].tolist() if label not in checked], int)
+        while (stake := _stake(np.array(draws), len(above), most_right, hope)) < 1 / RISK:
+            left = above[len(draws) :]
+            hopeless = not left or (draws and scipy.special.bdtr(sum(draws), len(draws), precision) < _HOPELESS)
+            if hopeless or (right := checked[left[0]] if left[0] in checked else check(left[0])) is None:
+                queue = np.array([label for label in left if label not in checked], int)
                 needed = None if hopeless else _needed(draws, stake, precision, hope, len(queue))
                 return Audit(passed, checked, queue, needed)
-            checked[label] = earlier[label] = right
+            checked[left[0]] = right
             draws.append(right)
         passed = threshold
     return Audit(passed, checked, np.empty(0, int), 0)
-
-
-def _most_right(checked: dict[int, bool], size: int, precision: float) -> int:
-    """The most right labels there can be if the claim is false: of all `size`, or of those that stay unchecked."""
-    of_all = math.ceil(round(precision * size, 9))
-    of_rest = sum(checked.values()) + math.ceil(round(precision * (size - len(checked)), 9))
-    return max(of_all, of_rest) - 1
 
 
 def _stake(draws: np.ndarray, size: int, most_right: int, hope: float) -> float:

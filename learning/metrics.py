@@ -11,7 +11,7 @@ _RESAMPLES = 1000
 def uar(expected: np.ndarray, got: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Unweighted average recall: the mean, over the classes that occur, of the share of each that was found."""
     weights = np.ones(len(expected)) if weights is None else weights
-    classes = expected if expected.dtype.kind == "i" else np.unique(expected.astype(str), return_inverse=True)[1]
+    classes = np.unique(expected.astype(str) if expected.dtype == object else expected, return_inverse=True)[1]
     totals, found = np.bincount(classes, weights), np.bincount(classes, weights * (expected == got))
     return float(np.mean(found[totals > 0] / totals[totals > 0]))
 

@@ -152,7 +152,7 @@ def fit_model(
     support = points if len(expansions) > 1 else points[:count]
     unseen = [scores[0][turn, np.arange(count)] for turn in turns]
     skill = _skill(unseen[0], targets)
-    trust = float(np.clip((skill - 1) / (_INFORMED - 0.5), 0, 1))
+    trust = float(np.clip(0.5 + (skill - _INFORMED) / 2, 0, 1))
     model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust)
     of_pool = every[-1][np.argsort(order)]
     guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
@@ -206,9 +206,12 @@ def _trust(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
 def _skill(scores: np.ndarray, targets: np.ndarray) -> float:
     """By how many standard errors held-out scores go with the targets.
 
-    Each pair of points counts in both their scores, which doubles the variance that a plain t-test assumes.
+    The error is the smaller of two estimates: from the products' own spread, which is the better one for a few clear
+    labels, and from shuffling the targets. Each pair of points counts in both their scores, which doubles either.
     """
-    products = np.sum((scores - scores.mean(axis=0)) * (targets - targets.mean(axis=0)), axis=1)
-    if len(products) < 4 or not products.std():
+    scores, targets = scores - scores.mean(axis=0), targets - targets.mean(axis=0)
+    products, count = np.sum(scores * targets, axis=1), len(scores)
+    if count < 4 or not products.std():
         return 0
-    return float(products.mean() / products.std(ddof=1) * np.sqrt(len(products) / 2))
+    shuffled = np.sum((scores.T @ scores) * (targets.T @ targets)) / count / (count - 1)
+    return float(products.mean() / np.sqrt(2 * min(products.var(ddof=1), shuffled) / count))

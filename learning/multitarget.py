@@ -15,7 +15,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, unknown
 from .metrics import ccc, uar
 from .svm import LinearSVM
 
@@ -40,7 +40,7 @@ class _Column:
             mean, deviation = np.nanmean(numbers), np.nanstd(numbers) or 1.0
             return cls((numbers - mean) / deviation, None, mean, deviation)
         codes, classes = pd.factorize(values, sort=True)
-        return cls(np.where(codes < 0, np.nan, codes), np.asarray(classes, object))
+        return cls(np.where(codes < 0, np.nan, codes), np.asarray(classes.infer_objects()))
 
     def fit(self, estimator: Any, X: np.ndarray, rows: np.ndarray) -> Any:
         """On those of `rows` that have a label, or if none has, on all that do."""
@@ -79,7 +79,10 @@ class _MultiTarget(MultiOutputMixin, BaseEstimator):
         X, table = validate_data(self, X, ensure_all_finite=False), pd.DataFrame(Y)
         if len(X) != len(table):
             raise VoxmineError(f"X has {len(X)} rows and Y has {len(table)}. Give each row its labels, or None.")
-        numeric = [name in self.numeric or i in self.numeric for i, name in enumerate(table)]
+        wanted = [self.numeric] if isinstance(self.numeric, str | int) else list(self.numeric)
+        if strays := [name for name in wanted if name not in [*table, *range(table.shape[1])]]:
+            raise unknown("numeric target", str(strays[0]), map(str, table))
+        numeric = [name in wanted or i in wanted for i, name in enumerate(table)]
         self.columns_ = [_Column.of(table.iloc[:, i], numeric=number) for i, number in enumerate(numeric)]
         self.classes_ = [column.classes for column in self.columns_]
         self.names_ = list(Y.columns) if isinstance(Y, pd.DataFrame) else None
@@ -94,12 +97,15 @@ class _MultiTarget(MultiOutputMixin, BaseEstimator):
 
     def _values(self, estimates: Sequence[np.ndarray]) -> Any:
         table = pd.DataFrame({i: c.values(e) for i, (c, e) in enumerate(zip(self.columns_, estimates, strict=True))})
-        return table.to_numpy(object) if self.names_ is None else table.set_axis(self.names_, axis=1)
+        return table.to_numpy() if self.names_ is None else table.set_axis(self.names_, axis=1)
+
+    def _ordered(self, Y: Any) -> pd.DataFrame:
+        return Y[self.names_] if self.names_ and isinstance(Y, pd.DataFrame) else pd.DataFrame(Y)
 
     def _score(self, Y: Any, predicted: Any) -> float:
         scores = []
         for i, column in enumerate(self.columns_):
-            expected, got = pd.DataFrame(Y).iloc[:, i], pd.DataFrame(predicted).iloc[:, i].to_numpy()
+            expected, got = self._ordered(Y).iloc[:, i], pd.DataFrame(predicted).iloc[:, i].to_numpy()
             if (known := expected.notna().to_numpy()).any():
                 scores.append((ccc if column.classes is None else uar)(expected.to_numpy()[known], got[known]))
         return float(np.mean(scores))
@@ -194,7 +200,7 @@ class OracleTargets(_MultiTarget):
         self.estimator, self.numeric = estimator, numeric
 
     def _inputs(self, X: np.ndarray, Y: Any, target: int) -> np.ndarray:
-        table = pd.DataFrame(Y)
+        table = self._ordered(Y)
         return np.hstack([X, *(c.given(table.iloc[:, i]) for i, c in enumerate(self.columns_) if i != target)])
 
     def fit(self, X: Any, Y: Any, groups: Any = None) -> Self:

@@ -7,7 +7,9 @@ import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.svm import SVC, SVR
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .metrics import ccc, uar
 from .space import Scale
 
 COMPLEXITIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -33,6 +35,7 @@ class LinearSVM(BaseEstimator):
         self.C, self.numeric, self.gram = C, numeric, gram
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        X = validate_data(self, X, ensure_all_finite=False)
         self.scale_ = None if self.gram else Scale.of(X)
         self.rows_ = self.scale_(X) if self.scale_ else X
         options = {"C": self.C, "kernel": "precomputed", "tol": 1e-2}
@@ -42,7 +45,22 @@ class LinearSVM(BaseEstimator):
             )
         return self
 
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.asarray(self.model_.classes_)
+
+    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+        """The UAR, or for a number the CCC."""
+        return (ccc if self.numeric else uar)(np.asarray(y), self.predict(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.input_tags.allow_nan = "regressor" if self.numeric else "classifier", True
+        return tags
+
     def predict(self, X: np.ndarray) -> Any:
+        check_is_fitted(self, "model_")
+        X = validate_data(self, X, reset=False, ensure_all_finite=False)
         with sklearn.config_context(assume_finite=True):
             return self.model_.predict(self._kernel(X))
 

@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import Attribute
-from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
+from .evidence import AUDIT, Evidence
 from .tallies import stored_model
 
-_COVERED = pa.schema([("clip_id", schemas.TEXT)])
+_COVERED = pa.schema([("clip_id", schemas.TEXT), ("answer", schemas.TEXT)])  # the answer, where it was audited
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,28 @@ class Certificate:
         )
 
 
-def save_certificate(corpus: Corpus, attribute: Attribute, certificate: Certificate, clip_ids: pa.Array) -> None:
+def audit_reason(model: str) -> str:
+    return f"{AUDIT} {schemas.digest(model)}"
+
+
+def save_certificate(corpus: Corpus, attribute: Attribute, certificate: Certificate, covered: list[Any]) -> None:
+    """`covered` holds two columns: the clips' ids, and the answers that the audit relied on."""
     table, schema = f"certificates/{attribute.key}", _COVERED.with_metadata({"header": json.dumps(asdict(certificate))})
-    corpus.replace_table(table, corpus.store.write_shard(table, schema, pa.table([clip_ids], schema=schema)))
+    corpus.replace_table(table, corpus.store.write_shard(table, schema, pa.table(covered, schema=schema)))
 
 
-def certificate_of(corpus: Corpus, attribute: Attribute) -> Certificate | None:
-    """None if there is none, or if the model has changed since."""
-    for shard in corpus.log.shards(f"certificates/{attribute.key}"):
-        certificate = Certificate(**corpus.store.read_header(shard))
-        if certificate.model == stored_model(corpus, attribute):
-            return certificate
-    return None
-
-
-def covered_clips(catalogue: Catalogue, attribute: Attribute) -> np.ndarray:
+def certificate_of(evidence: Evidence) -> tuple[Certificate | None, np.ndarray]:
+    """The certificate in force, and whether it covers each clip. A change of model, clips or audit answers voids it."""
+    catalogue, table = evidence.catalogue, f"certificates/{evidence.attribute.key}"
     covered = np.zeros(catalogue.count, bool)
-    if certificate_of(catalogue.corpus, attribute):
-        catalogue.offer_table("covered", f"certificates/{attribute.key}", _COVERED)
-        covered[catalogue.query("SELECT number FROM clips JOIN covered USING (clip_id)")["number"].to_numpy()] = True
-    return covered
+    for shard in catalogue.corpus.log.shards(table):
+        certificate = Certificate(**catalogue.corpus.store.read_header(shard))
+        catalogue.offer_table("covered", table, _COVERED)
+        rows = catalogue.query("SELECT number, answer FROM clips JOIN covered USING (clip_id)").to_pandas()
+        audited = rows.dropna()
+        answers = pd.Series(evidence.labels().values[audited.number], dtype=str).str.casefold()
+        same = len(rows) == certificate.covered and answers.tolist() == audited.answer.str.casefold().tolist()
+        if same and certificate.model == stored_model(catalogue.corpus, evidence.attribute):
+            covered[rows.number] = True
+            return certificate, covered
+    return None, covered

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..corpus import schemas
+from ..corpus.attributes import column_key
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
 from ..corpus.errors import VoxmineError, unknown
@@ -13,11 +14,11 @@ from ..corpus.store import Location
 from ..corpus.votes import append_votes
 from ..learning.audit import Audit, audit
 from ..learning.consensus import MODEL, Labels
-from .certificates import Certificate, save_certificate
-from .evidence import AUDIT, Evidence
+from .certificates import Certificate, audit_reason, certificate_of, save_certificate
+from .evidence import Evidence
 from .guessing import load_model
 from .oracle import Oracle
-from .tallies import stored_model
+from .tallies import GROW_FIRST, stored_model
 
 BUDGET = 200
 _QUEUE_AT_LEAST = 10
@@ -25,22 +26,30 @@ _QUEUE_AT_LEAST = 10
 
 @dataclass(frozen=True)
 class Certified:
-    """`needed` estimates the further answers that the next threshold takes; None where the audit speaks against it."""
+    """`needed` estimates the further answers that the next threshold takes; None where the audit speaks against it.
+
+    `earlier` is a certificate for another precision that still holds. `unconfirmed` draws could not be answered.
+    """
 
     name: str
     certificate: Certificate | None
+    earlier: Certificate | None
     labels: int
     audits: int
+    unconfirmed: int
     needed: int | None
     queued: int
 
     def __str__(self) -> str:
-        lines = [f"{self.name}: {self.certificate or 'Nothing is certified yet.'}"]
+        lines = [f"{self.name}: {self.certificate or 'Nothing is certified at this precision.'}"]
+        lines += [f"The earlier certificate still holds. {self.earlier}"] * bool(self.earlier)
         lines.append(f"{self.audits:,} audit answers so far, for {self.labels:,} model labels.")
         goal = "the next, looser threshold" if self.certificate else "the strictest threshold"
-        if self.needed is None:
+        if self.unconfirmed:
+            lines.append(f"{self.unconfirmed:,} drawn clips got no clear answer and count as wrong. Answer them.")
+        elif self.needed is None:
             lines.append(f"More audits would not pass {goal}: grow with more answers first, or ask for less precision.")
-        elif self.needed:
+        if self.needed:
             lines.append(f"About {self.needed:,} more answers should pass {goal}.")
         if self.queued:
             lines.append(f"{self.queued:,} questions wait in `voxmine labels questions`; then run certify again.")
@@ -59,59 +68,87 @@ def certify(
             f"The precision is {precision:g} and the budget {budget}. Give a share such as 0.9, and 0 or more."
         )
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
-        known = {a.name.casefold(): a for a in opened.settings.attributes}
-        if not (chosen := known.get(attribute.partition(":")[0].casefold())):
+        known = {a.key: a for a in opened.settings.attributes}
+        if not (chosen := known.get(column_key(attribute.partition(":")[0]))):
             raise unknown("attribute", attribute, [a.name for a in known.values()] or ["none yet; run `voxmine grow`"])
         if not (model := stored_model(opened, chosen)):
-            raise VoxmineError(f"{chosen.name} has no model, so it has no labels to certify. Run `voxmine grow` first.")
+            raise VoxmineError(f"{chosen.name} has no model, so it has no labels to certify. {GROW_FIRST}")
         answerer = Oracle(catalogue, oracle, [chosen]) if oracle else None
-        evidence, reason = (
-            Evidence(catalogue, chosen, answerer.words(chosen) if answerer else ()),
-            f"{AUDIT} {schemas.digest(model)}",
-        )
-        frozen, now = evidence.grown(without=reason).labels, evidence.labels()
-        clips = np.flatnonzero(frozen.origins == MODEL)
-        if not len(clips):
-            raise VoxmineError(f"No label of {chosen.name} is the model's, so there is nothing to certify.")
-        if answerer:
-            answerer.prepare(evidence.vocabulary)
-        target, owners = load_model(opened.store, model).alone.target, evidence.owners
-        answers = {int(owners[clip]): now.values[clip] for clip in clips[(now.trusted | now.tied)[clips]]}
+        evidence = Evidence(catalogue, chosen, answerer.words(chosen) if answerer else ())
+        auditor = _Auditor(evidence, model, answerer, budget)
+        result = audit(auditor.confidence, auditor.order, precision, auditor.check)
+        certificate = None if result.threshold is None else auditor.certify(precision, result)
+        earlier = None if certificate else certificate_of(evidence)[0]
+        queued = auditor.queue(result) if result.needed and not answerer else 0
+    counts = len(auditor.clips), auditor.spent, auditor.unconfirmed
+    return Certified(chosen.name, certificate, earlier, *counts, result.needed, queued)
 
-        def check(index: int) -> bool | None:
-            """What nobody can confirm counts as wrong, or a partial oracle would certify clips it knows nothing of."""
-            clip, owner = clips[index], int(owners[clips[index]])
-            if owner not in answers:
-                if not answerer or len(answers) >= budget:
-                    return None
-                asked = np.flatnonzero(owners == owner) if chosen.level == "speaker" else [clip]
-                if not (vote := answerer.answer(chosen, asked, reason)):
-                    return False
-                append_votes(opened.store, [vote])
-                answers[owner] = vote.value
-            return answers[owner] is not None and bool(target.agree([frozen.values[clip]], [answers[owner]])[0])
 
+class _Auditor:
+    """The model's labels as it made them, whatever has been answered since, so that an audit is never drawn anew."""
+
+    def __init__(self, evidence: Evidence, model: str, oracle: Oracle | None, budget: int) -> None:
+        self.evidence, self.model, self.oracle, self.budget = evidence, model, oracle, budget
+        self.catalogue, self.attribute, self.reason = evidence.catalogue, evidence.attribute, audit_reason(model)
+        self.frozen = evidence.grown(Labels.empty(self.catalogue.count)).labels
+        self.clips = np.flatnonzero(self.frozen.origins == MODEL)
+        if not len(self.clips):
+            raise VoxmineError(f"No label of {self.attribute.name} is the model's, so there is nothing to certify.")
+        if oracle:
+            oracle.prepare(evidence.vocabulary)
         # The order comes from the model's own random name, so nobody can choose a lucky one.
-        result = audit(
-            frozen.confidence[clips], precision, check, np.random.default_rng(int(schemas.digest(model), 16))
+        sql = "SELECT clip_id, md5_number_lower(clip_id || ?) AS key FROM clips ORDER BY number"
+        drawn = self.catalogue.query(sql, model).take(self.clips)
+        self.ids, self.order = drawn["clip_id"].combine_chunks(), np.argsort(drawn["key"].to_numpy())
+        self.confidence, self.owners = self.frozen.confidence[self.clips], evidence.owners[self.clips]
+        self.target = load_model(self.catalogue.corpus.store, model).alone.target
+        now = evidence.labels()
+        settled = (now.trusted | now.tied | evidence.skipped)[self.clips]
+        self.answers = dict(zip(self.owners[settled].tolist(), now.values[self.clips][settled], strict=True))
+        self.spent = len(np.unique(evidence.owners[evidence.votes.number[evidence.votes.reason == self.reason]]))
+        self.unconfirmed = 0
+
+    def check(self, index: int) -> bool | None:
+        """What nobody can confirm counts as wrong, or a partial oracle would certify clips it knows nothing of."""
+        owner = int(self.owners[index])
+        if owner not in self.answers:
+            if not self.oracle or self.spent >= self.budget:
+                return None
+            vote = self.oracle.answer(self.attribute, self.clips[self.owners == owner], self.reason)
+            append_votes(self.catalogue.corpus.store, [vote] if vote else [])
+            self.answers[owner], self.spent = vote.value if vote else None, self.spent + bool(vote)
+        if self.answers[owner] is None:
+            self.unconfirmed += 1
+            return False
+        return bool(self.target.agree([self.frozen.values[self.clips[index]]], [self.answers[owner]])[0])
+
+    def certify(self, precision: float, result: Audit) -> Certificate:
+        by_class = self.attribute.kind == "class"
+        certificate = _certificate(
+            self.catalogue, self.model, precision, self.frozen, self.clips, result, by_class=by_class
         )
-        ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
-        certificate = None
-        if result.threshold is not None:
-            certificate = _certificate(
-                catalogue, model, precision, frozen, clips, result, by_class=chosen.kind == "class"
-            )
-            save_certificate(opened, chosen, certificate, ids.take(clips[frozen.confidence[clips] >= result.threshold]))
-        count = 0 if answerer or not result.needed else min(max(result.needed, _QUEUE_AT_LEAST), budget - len(answers))
-        waiting = pd.Series(clips[result.queue], owners[clips[result.queue]])
-        waiting = waiting[~waiting.index.duplicated() & ~waiting.index.isin(answers)].to_numpy()[: max(count, 0)]
+        covered = np.flatnonzero(self.confidence >= certificate.threshold).tolist()
+        answers = [self.answers[self.owners[index]] if index in result.checked else None for index in covered]
+        save_certificate(self.catalogue.corpus, self.attribute, certificate, [self.ids.take(covered), answers])
+        return certificate
+
+    def queue(self, result: Audit) -> int:
+        """Earlier questions stay in the table, which is how their answers are known for audits whenever they come."""
+        waiting = pd.Series(result.queue, self.owners[result.queue])
+        waiting = waiting[~waiting.index.duplicated() & ~waiting.index.isin(self.answers)].to_numpy()
+        count = max(min(max(result.needed or 0, _QUEUE_AT_LEAST), self.budget - self.spent), 0)
         rows = [
-            {"attribute": chosen.key, "clip_id": ids[clip].as_py(), "priority": 1e9 - n, "reason": reason}
-            for n, clip in enumerate(waiting)
+            {
+                "attribute": self.attribute.key,
+                "clip_id": self.ids[index].as_py(),
+                "priority": 1e9 - n,
+                "reason": self.reason,
+            }
+            for n, index in enumerate(waiting[:count])
         ]
-        table = f"questions/audit/{chosen.key}"
-        opened.replace_table(table, opened.store.write_shard(table, schemas.QUESTIONS, rows))
-    return Certified(chosen.name, certificate, len(clips), len(answers), result.needed, len(rows))
+        corpus = self.catalogue.corpus
+        corpus.log.commit(corpus.store.write_shard("questions/audit", schemas.QUESTIONS, rows))
+        return len(rows)
 
 
 def _certificate(

@@ -58,7 +58,7 @@ def evaluate(
             values = pd.Series(evidence.labels().values).where(layout.chunk >= 0)
             if _testable(evidence.attribute, values, speakers, required=bool(named)):
                 columns |= _targets(evidence, values)
-                asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin")
+                asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
                 active[evidence.attribute.name] = bool(asked.any())
     if not columns:
         raise VoxmineError(

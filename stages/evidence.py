@@ -12,7 +12,7 @@ from ..corpus import schemas
 from ..corpus.attributes import WELL_KNOWN, Attribute, Vocabulary, declare
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import listed
-from ..learning.consensus import Labels, resolve, with_guesses
+from ..learning.consensus import HUMAN, SPEAKER, Labels, resolve, with_guesses
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +36,13 @@ LATEST = """
 SELECT * FROM votes
 QUALIFY rank() OVER (PARTITION BY attribute, voter, kind, recording_id, start, "end", speaker ORDER BY time DESC) = 1
 """
+_SPENT = f"kind = 'answer' AND value IS NOT NULL AND reason NOT LIKE '{AUDIT}%'"
 _EVIDENCE = f"""
 WITH claims AS (SELECT * FROM ({LATEST}) WHERE attribute = $1)
-SELECT number, value, kind = 'answer' AS answer, reason, shared FROM ({ON_CLIPS})
+SELECT number, value, kind = 'answer' AS answer, reason, shared, speaker IS NULL AS direct FROM ({ON_CLIPS})
 UNION ALL
-SELECT number, metadata[$1], false, concat(table_name, ', row ', row), count(*) OVER (PARTITION BY e.source, row) > 1
+SELECT number, metadata[$1], false, concat(table_name, ', row ', row),
+       count(*) OVER (PARTITION BY e.source, row) > 1, true
 FROM entries e JOIN cut USING (part_id) JOIN clips USING (clip_id) JOIN sources s ON s.source = e.source
 WHERE current AND metadata[$1] IS NOT NULL
 ORDER BY 1, 2, 3, 4
@@ -77,9 +79,7 @@ def declare_all(
 
 def answers_spent(catalogue: Catalogue) -> int:
     """What counts against `grow`'s budget."""
-    return int(
-        catalogue.rows(f"SELECT count(*) FROM ({LATEST}) WHERE kind = 'answer' AND reason NOT LIKE '{AUDIT}%'")[0][0]
-    )
+    return int(catalogue.rows(f"SELECT count(*) FROM ({LATEST}) WHERE {_SPENT}")[0][0])
 
 
 def groups_of(catalogue: Catalogue, *columns: str) -> np.ndarray:
@@ -104,6 +104,8 @@ class Evidence:
     def __init__(self, catalogue: Catalogue, attribute: Attribute, more: Iterable[str] = ()) -> None:
         self.catalogue, self.attribute = catalogue, attribute
         votes = catalogue.query(_EVIDENCE, attribute.key).to_pandas()
+        self.skipped = np.isin(np.arange(catalogue.count), votes.number[votes.value.isna()])  # asked, but nobody knew
+        votes = votes.dropna(subset="value")
         self.vocabulary = Vocabulary(attribute, [*votes.value.tolist(), *more])
         first = votes.drop_duplicates("value")
         spelt = {
@@ -120,13 +122,17 @@ class Evidence:
         speaker = self.attribute.level == "speaker"
         return groups_of(self.catalogue, "speaker_key") if speaker else np.arange(self.catalogue.count)
 
-    def labels(self, *, without: str | None = None) -> Labels:
-        """From votes alone, leaving out those whose reason begins with `without`."""
-        votes = self.votes if without is None else self.votes[~self.votes.reason.str.startswith(without)]
+    def labels(self) -> Labels:
+        """From votes alone."""
+        votes = self.votes
         columns = votes.number.to_numpy(), votes.value.to_numpy(), votes.answer.to_numpy(bool)
-        return resolve(*columns, self.owners, numeric=self.attribute.kind == "number")
+        labels = resolve(*columns, self.owners, numeric=self.attribute.kind == "number")
+        heard = np.isin(np.arange(len(self.owners)), votes.number[votes.answer & votes.direct])
+        labels.origins[(labels.origins == HUMAN) & ~heard] = SPEAKER
+        return labels
 
-    def grown(self, *, without: str | None = None) -> Grown:
+    def grown(self, labels: Labels | None = None) -> Grown:
+        """`labels`, by default those of the votes, with the model's guesses in the gaps."""
         self.catalogue.offer_table("guesses", guesses_table(self.attribute), schemas.GUESSES)
         sql = "SELECT number, value, confidence, low, high FROM guesses JOIN clips USING (clip_id) WHERE ? ORDER BY 1"
         guesses = self.catalogue.query(sql, self.attribute.guess).to_pandas()
@@ -136,7 +142,7 @@ class Evidence:
             self.vocabulary = self.vocabulary.extended(names)
             guesses["value"] = guesses.value.map({name: self.vocabulary.value(name, "The model") for name in names})
         columns = guesses.number.to_numpy(), guesses.value.to_numpy(object), guesses.confidence.to_numpy(float)
-        labels, taken = with_guesses(self.labels(without=without), *columns, self.owners)
+        labels, taken = with_guesses(labels or self.labels(), *columns, self.owners)
         return Grown(labels, *(np.append(guesses[side].to_numpy(float), np.nan)[taken] for side in ("low", "high")))
 
     def warn_of_ties(self, labels: Labels) -> None:

@@ -22,7 +22,7 @@ from ..corpus.store import Location, Store
 from ..learning.consensus import MODEL, NONE, ORIGIN_NAMES, Labels
 from . import progress
 from .card import Contents, Labelled, write_card
-from .certificates import certificate_of, covered_clips
+from .certificates import certificate_of
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, attributes_in_use, groups_of
 from .problems import Problem, name_problems
@@ -123,8 +123,9 @@ def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Ar
     attribute, corpus, grown = evidence.attribute, evidence.catalogue.corpus, evidence.grown()
     labels, classes = grown.labels, evidence.vocabulary.classes
     evidence.warn_of_ties(labels)
+    certificate, covered = certificate_of(evidence)
     if certified:
-        dropped = (labels.origins == MODEL) & ~covered_clips(evidence.catalogue, attribute)
+        dropped = (labels.origins == MODEL) & ~covered
         labels = replace(labels, origins=np.where(dropped, NONE, labels.origins))
     empty = labels.origins == NONE
     columns = {
@@ -136,7 +137,7 @@ def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Ar
         for side, bound in (("low", grown.low), ("high", grown.high)):
             columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=labels.origins != MODEL)
     tolerance = (model_facts(corpus, attribute) or {}).get("tolerance")
-    return columns, Labelled(attribute, classes, tally(evidence, labels), tolerance, certificate_of(corpus, attribute))
+    return columns, Labelled(attribute, classes, tally(evidence, labels), tolerance, certificate)
 
 
 def _values(labels: Labels, kind: str, classes: Sequence[str]) -> pa.Array:

@@ -5,6 +5,9 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
@@ -44,7 +47,7 @@ def extract(
     segment: Segment | None = None,
     descriptors: bool | None = None,
     pitch_range: tuple[float, float] | None = None,
-    channel: int | None = None,
+    channel: int | Literal["mix"] | None = None,
     engine: Engine | None = None,
 ) -> Extracted:
     """Cut the recordings into clips and measure them. Only what is missing is done.
@@ -96,8 +99,13 @@ def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **opt
         names.append(name)
     if all(name == BAGS for name in names):
         names += measured_sets(corpus)
-    settings = changed(corpus.settings.extract, sets=list(dict.fromkeys(names)), **options)
+    settings = corpus.settings.extract
+    if options["channel"] == "mix":
+        settings, options["channel"] = msgspec.structs.replace(settings, channel=None), None
+    settings = changed(settings, sets=list(dict.fromkeys(names)), **options)
     feature_set("gemaps", settings.pitch_range)
+    if BAGS in settings.sets and not settings.descriptors:
+        raise VoxmineError("Bags are made from stored descriptors. Give --descriptors, or leave out the set bags.")
     corpus.record(extract=settings, sets=own)
 
 

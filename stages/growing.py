@@ -23,6 +23,7 @@ from ..corpus.text import read_bytes
 from ..corpus.votes import Vote, append_votes
 from ..learning.loop import Learner, ask_in_rounds, next_questions
 from ..learning.selection import STRATEGIES
+from .certificates import certificate_of
 from .curves import CURVE, draw_curves
 from .engine import Engine, run_job
 from .evidence import AUDIT, Evidence, answers_spent, attributes_in_use, declare_all
@@ -100,9 +101,7 @@ def grow(
         opened.record(grow=settings, attributes=declare_all(declared, chosen)[1])
 
         before = answers_spent(catalogue)
-        while any(
-            (model_facts(opened, e.attribute) or {}).get("basis") != _basis(e, layout, settings) for e in evidence
-        ):
+        while not all(_settled(of_attribute, layout, settings) for of_attribute in evidence):
             more = _Pass(catalogue, layout, evidence, settings, answerer, engine).run()
             evidence = _evidence(catalogue, chosen, answerer)
             if not more:
@@ -111,12 +110,29 @@ def grow(
         spent, questions = answers_spent(catalogue), len(opened.read("questions/grow", schemas.QUESTIONS))
     for counts in tallies:
         if counts.informed is False and counts.origins.get("model"):
-            log.warning("The model of %s does no better than guessing. Its labels' confidence shows that.", counts.name)
+            log.warning(
+                "On the labels so far, the model of %s does no better than guessing. Its confidence shows that.",
+                counts.name,
+            )
     return Growth(tallies, spent - before, spent, questions)
 
 
 def _evidence(catalogue: Catalogue, attributes: Sequence[Attribute], oracle: Oracle | None) -> list[Evidence]:
     return [Evidence(catalogue, attribute, oracle.words(attribute) if oracle else ()) for attribute in attributes]
+
+
+def _settled(evidence: Evidence, layout: Layout, settings: Grow) -> bool:
+    facts = model_facts(evidence.catalogue.corpus, evidence.attribute) or {}
+    return (facts.get("basis"), facts.get("asking")) == (
+        _basis(evidence, layout, settings),
+        _asking(evidence, settings),
+    )
+
+
+def _asking(evidence: Evidence, settings: Grow) -> str:
+    """A hash of what decides which questions are asked, and how many."""
+    oracle = settings.oracle and hashlib.sha256(read_bytes(settings.oracle)).hexdigest()
+    return schemas.digest(msgspec.to_builtins(settings), oracle, int(evidence.skipped.sum()))
 
 
 def _basis(evidence: Evidence, layout: Layout, settings: Grow) -> str:
@@ -133,8 +149,7 @@ def _basis(evidence: Evidence, layout: Layout, settings: Grow) -> str:
         )
     ]
     tables = [features_table(catalogue.corpus, name) for name in layout.sets]
-    oracle = settings.oracle and hashlib.sha256(read_bytes(settings.oracle)).hexdigest()
-    return schemas.digest(sums, tables, len(layout.order), msgspec.to_builtins(settings), oracle)
+    return schemas.digest(sums, tables, len(layout.order), settings.seed, settings.self_training)
 
 
 class _Pass:
@@ -181,12 +196,26 @@ class _Pass:
         )
         self.catalogue.reread_votes()
         more = 0 < taken < left and len(self.layout.order) > WHOLE_UP_TO
-        added, models = [], []
+        added, models, stale = [], [], ["questions/grow"]
         for lesson in self.lessons:
+            (evidence,) = _evidence(self.catalogue, [lesson.attribute], self.oracle)
+            if (model_facts(self.corpus, lesson.attribute) or {}).get("basis") == _basis(
+                evidence, self.layout, self.settings
+            ):
+                lesson.learner.refit()  # for the queue; the stored model, and with it a certificate, stands
+                continue
+            if certificate_of(evidence)[0]:
+                log.warning(
+                    "The model of %s changes, which voids its certificate. Certify it again.", lesson.attribute.name
+                )
+            stale += [f"{table}/{lesson.attribute.key}" for table in ("models", "guesses", "certificates")]
             if finished := lesson.finish(teaching=self.settings.self_training):
                 labeller, guesses = finished
                 models.append(
-                    (lesson, save_model(self.corpus.store, lesson.attribute, labeller, self._facts(lesson, more)))
+                    (
+                        lesson,
+                        save_model(self.corpus.store, lesson.attribute, labeller, self._facts(lesson, evidence, more)),
+                    )
                 )
                 wanted = ~lesson.answered()[lesson.items]
                 added += write_guesses(
@@ -195,15 +224,11 @@ class _Pass:
         added += (
             [shard for _, shard in models] + self._score(models) + self._queue(0 if self.oracle else min(left, _QUEUE))
         )
-        stale = ["questions/grow"] + [
-            f"{table}/{lesson.attribute.key}"
-            for lesson in self.lessons
-            for table in ("models", "guesses", "certificates", "questions/audit")
-        ]
         self.corpus.log.commit(added, [shard for table in stale for shard in self.corpus.log.shards(table)])
         if models:
             self.corpus.store.replace(
-                CURVE, draw_curves({lesson.attribute.name: self.curves[lesson.attribute.key] for lesson, _ in models})
+                CURVE,
+                draw_curves({lesson.attribute.name: self.curves[lesson.attribute.key] for lesson in self.lessons}),
             )
         return more
 
@@ -237,15 +262,15 @@ class _Pass:
         curve, labels = self.curves[learner.attribute.key], len(learner.labels)
         curve[:] = [*(point for point in curve if point[0] < labels), [labels, learner.expected_accuracy()]]
 
-    def _facts(self, lesson: Lesson, unfinished: bool) -> dict[str, Any]:
+    def _facts(self, lesson: Lesson, evidence: Evidence, unfinished: bool) -> dict[str, Any]:
         fit = lesson.learner.fit
         assert fit
         self._plot(lesson.learner)
         views = [*self.layout.sets, *(f"{name} by speaker" for name in self.layout.sets)]
         weights = fit.kernel.weights.sum(axis=1) / fit.kernel.weights.sum()
-        (evidence,) = _evidence(self.catalogue, [lesson.attribute], self.oracle)
         return {
-            "basis": None if unfinished else _basis(evidence, self.layout, self.settings),
+            "basis": _basis(evidence, self.layout, self.settings),
+            "asking": None if unfinished else _asking(evidence, self.settings),
             "sets": {name: features_table(self.corpus, name) for name in self.layout.sets},
             "weights": {view: round(float(weight), 3) for view, weight in zip(views, weights, strict=False)},
             "informed": fit.informed,

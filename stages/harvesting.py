@@ -78,7 +78,7 @@ def harvest(
             for table in by_speaker:
                 import_table(catalogue, table, opened.settings.attributes)
             counts = catalogue.rows(
-                "SELECT count(DISTINCT path), count(DISTINCT recording_id) FROM entries WHERE current"
+                "SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id) FROM entries WHERE current"
             )
             problems = harvest_problems(catalogue)
     name_problems(problems)
@@ -106,12 +106,13 @@ def _list(corpus: Corpus, sources: Sequence[Source]) -> list[Table]:
             continue
         if table is not None:
             _check_labels(corpus, table)
-        elif not listing.exists(source.location):
+        absent = not listing.exists(source.location)
+        if absent:
             log.warning("The source %s has gone. Its clips are kept.", source.location)
         found = listing.files_at(source.location) if table is None else listing.rows_of(table)
         rows: Iterator[dict[str, Any]] = (_row(source, item) for item in found)
         if table is None:  # a file that has left a folder is remembered; a row taken out of a table is meant to go
-            rows = itertools.chain(rows, _gone(corpus, earlier))
+            rows = itertools.chain(rows, _remembered(corpus, earlier, everything=absent))
         with ShardWriter(corpus.store, f"listings/{source.name}", schemas.LISTINGS) as writer:
             while batch := list(itertools.islice(rows, 10_000)):
                 writer.add(pa.Table.from_pylist(batch, schemas.LISTINGS))
@@ -125,10 +126,12 @@ def _row(source: Source, item: listing.Listing) -> dict[str, Any]:
     return vars(item) | place | {"source": source.name, "licence": item.licence or source.licence}
 
 
-def _gone(corpus: Corpus, shards: list[str]) -> Iterator[dict[str, Any]]:
+def _remembered(corpus: Corpus, shards: list[str], *, everything: bool) -> Iterator[dict[str, Any]]:
+    """Earlier listings whose files have gone, or all of them."""
     for batch in corpus.store.dataset(shards, schemas.LISTINGS).to_batches():
-        lost = [i for i, path in enumerate(batch["path"].to_pylist()) if _stat(real_path(path)) is None]
-        yield from (row | {"gone": True} for row in batch.take(pa.array(lost, schemas.WHOLE)).to_pylist())
+        gone = [_stat(real_path(path)) is None for path in batch["path"].to_pylist()]
+        batch = batch.set_column(batch.schema.get_field_index("gone"), "gone", pa.array(gone, pa.bool_()))
+        yield from (batch if everything else batch.filter(batch["gone"])).to_pylist()
 
 
 def _stat(path: Path) -> os.stat_result | None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,12 @@ from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, listed
-from ..corpus.recordings import stored_path
+from ..corpus.recordings import AUDIO_SUFFIXES, stored_path
 from ..corpus.store import Location
 from ..corpus.tables import Table, read_table
 from ..corpus.votes import Vote, append_votes
 from ..harvest.listing import settled
-from .evidence import LATEST, attributes_in_use, declare_all
+from .evidence import LATEST, Evidence, attributes_in_use, declare_all
 from .problems import Problem, name_problems
 from .queueing import BLANK
 
@@ -28,9 +29,18 @@ _RATER = "rater"
 _WANTED = pa.schema(
     dict.fromkeys(("index", "start", "end"), schemas.WHOLE) | dict.fromkeys(("name", "path"), schemas.TEXT)
 )
+# Why each clip was asked. An audit's question outranks another, and its reason sorts first.
+_ASKED = """
+SELECT attribute, clip_id, min(reason) FROM (
+    SELECT attribute, clip_id, reason FROM questions
+    UNION SELECT attribute, clip_id, reason FROM votes JOIN clips USING (recording_id, start, "end")
+    WHERE kind = 'answer'
+) GROUP BY ALL
+"""
 _MATCHES = {
     "clip_id": """
-        SELECT index, recording_id, c.start, c."end", NULL::TEXT AS speaker FROM wanted JOIN clips c ON clip_id = name""",
+        SELECT index, recording_id, c.start, c."end", NULL::TEXT AS speaker
+        FROM wanted JOIN clips c ON clip_id = name""",
     # A file is known by its path, else by the name that its source gave it, else by a base name that only it has.
     "file": r"""
         WITH lost AS (SELECT name FROM wanted ANTI JOIN files USING (path)),
@@ -40,7 +50,11 @@ _MATCHES = {
                        GROUP BY name, rank QUALIFY rank = min(rank) OVER (PARTITION BY name))
         SELECT index, coalesce(recording_id, named) AS recording_id, start, "end", NULL::TEXT AS speaker
         FROM wanted LEFT JOIN files USING (path) LEFT JOIN named USING (name)
-        WHERE coalesce(recording_id, named) IS NOT NULL""",
+        LEFT JOIN (SELECT recording_id AS whole, max(seconds) AS seconds FROM parts WHERE part_id LIKE '%::' GROUP BY 1)
+               ON whole = coalesce(recording_id, named)
+        WHERE coalesce(recording_id, named) IS NOT NULL
+              AND coalesce(coalesce(start, 0) / 16000 < seconds AND coalesce("end", 0) / 16000 - 0.5 <= seconds,
+                           true)""",
     "speaker": """
         SELECT index, NULL::TEXT AS recording_id, start, "end", speaker_key AS speaker FROM wanted
         JOIN (SELECT id AS name, speaker_key FROM speakers UNION FROM aliases) USING (name)""",
@@ -83,30 +97,53 @@ def import_labels(
 def import_table(
     catalogue: Catalogue, table: Table, attributes: Sequence[Attribute], rater: str | None = None
 ) -> Imported:
-    keys = [key for key in table.columns if key not in (*RESERVED, _RATER, "path") and any(table.columns[key])]
+    keys = [key for key in table.columns if key not in (*RESERVED, _RATER) and any(table.columns[key])]
     if not keys:
         raise VoxmineError(f"{table.path} holds no labels: it has {listed(table.headers.values())}. Fill in a column.")
     in_use = [attribute for attribute in attributes if attribute.key in keys]
-    for attribute in in_use:
-        values_of(table, Vocabulary(attribute, table.columns[attribute.key]))
-    names = {attribute.key for attribute in in_use}
-    readings = (f"{table.headers[key]} as {'labels' if key in names else 'labels not in use yet'}" for key in keys)
+    spelt = {a.key: values_of(table, Vocabulary(a, table.columns[a.key])) for a in in_use}
+    _check_keys(table, keys)
+    readings = (f"{table.headers[key]} as {'labels' if key in spelt else 'labels not in use yet'}" for key in keys)
     log.info("%s: %s rows; read %s", table.path.name, f"{len(table):,}", ", ".join(readings))
 
     subjects, unmatched = match_rows(catalogue, table)
     answers = bool(rater) or "clip_id" in table.columns
     catalogue.offer_table("questions", "questions", schemas.QUESTIONS)
-    asked = {(key, clip): why for key, clip, why in catalogue.rows("SELECT attribute, clip_id, reason FROM questions")}
+    asked = {(key, clip): why for key, clip, why in catalogue.rows(_ASKED)}
     cast = set(catalogue.rows(f'SELECT attribute, voter, recording_id, start, "end", speaker, value FROM ({LATEST})'))
     votes = []
     for index, *subject in zip(*(column.to_pylist() for column in subjects.columns), strict=True):
-        voter = (rater or table.cell(_RATER, index) or "someone") if answers else stored_path(table.path)
-        for key in keys:
-            if (value := table.cell(key, index)) and value != BLANK and (key, voter, *subject, value) not in cast:
+        voter = (answers and (rater or table.cell(_RATER, index))) or stored_path(table.path)
+        for key in (key for key in keys if table.cell(key, index) not in (None, BLANK)):
+            value = None if answers and key in spelt and spelt[key][index] is None else table.cell(key, index)
+            if (key, voter, *subject, value) not in cast:
                 reason = asked.get((key, table.cell("clip_id", index)), table.where(index))
                 votes.append(Vote(key, value, "answer" if answers else "imported", voter, reason, *subject))
+    known = {a: Evidence(catalogue, a).vocabulary.classes for a in in_use if a.kind != "number"}
     append_votes(catalogue.corpus.store, votes)
+    for attribute, classes in known.items():
+        seen = {name.casefold() for name in classes}
+        new = [
+            name for name in Vocabulary(attribute, table.columns[attribute.key]).classes if name.casefold() not in seen
+        ]
+        if classes and new:
+            log.warning(
+                "%s has new classes of %s: %s. If one is a typo, mend it and import again.",
+                table.path.name,
+                attribute.name,
+                listed(new),
+            )
     return Imported(len(votes), [table.headers[key] for key in keys], unmatched)
+
+
+def _check_keys(table: Table, keys: Sequence[str]) -> None:
+    """A table about files that was taken for one about speakers would label all their other clips."""
+    for key in keys if not {"file", "clip_id"} & table.columns.keys() else ():
+        if any(Path(cell).suffix.lower() in AUDIO_SUFFIXES for cell in table.columns[key][:100]):
+            raise VoxmineError(
+                f"{table.path.name} has no column named file, but {table.headers[key]} names audio files. "
+                f"Say so with --column file={key}."
+            )
 
 
 def values_of(table: Table, vocabulary: Vocabulary) -> list[str | None]:
@@ -132,13 +169,16 @@ def match_rows(catalogue: Catalogue, table: Table) -> tuple[pa.Table, list[Probl
             f"{' or '.join(sorted(subjects['speaker'].filter(indices == index).to_pylist()))}. "
             "Write the one that you mean, or harvest those sources with the same --speakers if they are one."
         )
+    what = key + (
+        ", or no such span of it in seconds" if key == "file" and {"start", "end"} & table.columns.keys() else ""
+    )
     if not len(subjects):
         first = f", such as {table.cell(key, 0)}" if len(table) else ""
         raise VoxmineError(
-            f"The corpus has no {key} that {table.path} names{first}. Harvest first, or check that column."
+            f"Nothing in {table.path} matches{first}: the corpus has no such {what}. Harvest first, or mend it."
         )
     unmatched = [
-        Problem(f"{table.where(index)}: {table.cell(key, index)}", "unmatched", f"the corpus has no such {key}")
+        Problem(f"{table.where(index)}: {table.cell(key, index)}", "unmatched", f"the corpus has no such {what}")
         for index in np.setdiff1d(np.arange(len(table)), indices, assume_unique=True)
     ]
     name_problems(unmatched, "they match nothing")

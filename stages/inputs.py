@@ -1,6 +1,5 @@
 """Audio that is measured without being harvested: the rows of sources, a file at a time."""
 
-import mimetypes
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import TypeVar
 from ..corpus.audio import Span, span_of
 from ..corpus.decode import Audio, open_audio
 from ..corpus.errors import AudioError, VoxmineError
-from ..corpus.recordings import stored_path
+from ..corpus.recordings import AUDIO_SUFFIXES, stored_path
 from ..features.rows import cautions
 from ..features.threads import in_order
 from ..harvest import listing
@@ -42,10 +41,10 @@ class Inputs:
             elif Path(location).is_file():
                 self.rows.append(Listing(1, stored_path(source), Path(location)))
             else:
-                within = source if len(sources) > 1 and Path(location).is_dir() else ""
                 for found in listing.files_at(location):
-                    self.rows.append(row := replace(found, name=stored_path(Path(within, found.name))))
-                    if not (mimetypes.guess_type(row.path.name)[0] or "").startswith(("audio", "video")):
+                    name = found.name if len(sources) == 1 else os.path.relpath(found.path)  # names must not collide
+                    self.rows.append(row := replace(found, name=stored_path(name)))
+                    if row.path.suffix.lower() not in AUDIO_SUFFIXES:
                         self._optional.add(id(row))
 
     def measure(
@@ -58,6 +57,8 @@ class Inputs:
         inner = max(1, threads // max(len(by_file), 1))
 
         def of_file(indices: list[int]) -> dict[int, tuple[Result | None, list[tuple[str, str]]]]:
+            if not self.rows[indices[0]].name:
+                return dict.fromkeys(indices, (None, [("skipped", "it names no file")]))
             ends = [self.rows[index].end for index in indices]
             until = None if None in ends else max(end for end in ends if end is not None)
             try:

@@ -90,7 +90,7 @@ class Lesson:
             {int(row): self.labels.values[items[row]] for row in np.flatnonzero(trusted)},
             clips=len(self.layout.order),
             scale=counts[self.open].sum() / max(sizes[~trusted].sum(), 1),
-            closed=set(np.flatnonzero(self.labels.tied[items]).tolist()),
+            closed=set(np.flatnonzero((self.labels.tied | self.evidence.skipped)[items]).tolist()),
             bags=[Bag(items.searchsorted(clips), self.hints[clips[0]]) for clips in self.bags],
         )
         return self.learner

@@ -22,7 +22,7 @@ from .measuring import detector_of, speech_in
 from .pooling import chunks_of
 from .problems import name_problems
 from .sets import features_table
-from .tallies import stored_model
+from .tallies import GROW_FIRST, stored_model
 
 _AT_ONCE = 2000  # clips whose features are held, unless one speaker has more
 
@@ -38,7 +38,7 @@ def predict(
     opened = Corpus(corpus)
     models = {a: shard for a in opened.settings.attributes if (shard := stored_model(opened, a))}
     if not models:
-        raise VoxmineError(f"{opened} has no model yet. Run `voxmine grow` first.")
+        raise VoxmineError(f"{opened} has no model yet. {GROW_FIRST}")
     tables = {attribute: opened.store.read_header(shard)["sets"] for attribute, shard in models.items()}
     for attribute, of_model in tables.items():
         if any(table != features_table(opened, name) for name, table in of_model.items()):

@@ -63,7 +63,7 @@ def status(corpus: Location) -> Status:
     opened = Corpus(corpus)
     with Catalogue(opened) as catalogue:
         files, recordings, waiting = catalogue.rows("""
-            SELECT count(DISTINCT path), count(DISTINCT recording_id),
+            SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id),
                    count(DISTINCT recording_id) FILTER (part_id NOT IN (SELECT part_id FROM parts))
             FROM entries WHERE current""")[0]
         hours, speakers = catalogue.rows(
@@ -73,9 +73,11 @@ def status(corpus: Location) -> Status:
             name: int(Places.of(catalogue, features_table(opened, name)).present.sum())
             for name in extracted_sets(opened)
         }
-        attributes = attributes_in_use(catalogue)
-        tallies = {attribute.name: tally(Evidence(catalogue, attribute)) for attribute in attributes}
-        certificates = {a.name: certificate for a in attributes if (certificate := certificate_of(opened, a))}
+        tallies, certificates = {}, {}
+        for attribute in attributes_in_use(catalogue):
+            tallies[attribute.name] = tally(evidence := Evidence(catalogue, attribute))
+            if certificate := certificate_of(evidence)[0]:
+                certificates[attribute.name] = certificate
         problems = harvest_problems(catalogue) + extract_problems(catalogue) + _changed_since(catalogue)
         sources = {source.name: source.location for source in opened.settings.sources}
         spent = answers_spent(catalogue)

@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..corpus.corpus import Corpus
@@ -73,7 +74,12 @@ def extracted_sets(corpus: Corpus) -> list[str]:
 def require_sets(corpus: Corpus, names: Iterable[str]) -> list[str]:
     """The given sets, each once, all of which must have been extracted."""
     present = extracted_sets(corpus)
-    chosen = list(dict.fromkeys(name if name in present else name.lower() for name in names))
+    chosen = list(
+        dict.fromkeys(
+            stem if stem in present else stem.lower()
+            for stem in (Path(name).name.removesuffix(".toml") for name in names)
+        )
+    )
     for name in chosen:
         if name not in present:
             remedy = "codebook CORPUS" if name == BAGS else f"extract CORPUS --set {name}"

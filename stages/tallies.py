@@ -10,6 +10,8 @@ from ..corpus.corpus import Corpus
 from ..learning.consensus import MODEL, ORIGIN_NAMES, Labels
 from .evidence import Evidence, guesses_table
 
+GROW_FIRST = "Run `voxmine grow` with some labels, and see that voxmine.toml does not say `guess = false`."
+
 
 @dataclass(frozen=True)
 class Tally:

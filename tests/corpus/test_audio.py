@@ -94,7 +94,7 @@ def test_the_name_of_a_file_does_not_matter(tmp_path, monkeypatch, name):
     assert decoded(name)[0] == pytest.approx(SPEECH, abs=2**-14)
 
 
-@pytest.mark.parametrize("claim", [0, 0x7FFFFFFF, 0xFFFFFFFF])
+@pytest.mark.parametrize("claim", [0, 30_000, 0x7FFFFFFF, 0xFFFFFFFF])
 def test_the_length_comes_from_the_samples_and_not_the_header(tmp_path, claim):
     path = write_audio(tmp_path / "a.wav", SPEECH)
     data = bytearray(path.read_bytes())
@@ -115,6 +115,20 @@ def test_a_damaged_stretch_is_missing_and_what_follows_keeps_its_time(tmp_path, 
     assert 0 < np.isnan(got).mean() < 0.2
     assert len(got) == pytest.approx(len(clean), abs=400)
     assert np.corrcoef(got[10 * RATE : 11 * RATE], clean[10 * RATE : 11 * RATE])[0, 1] > 0.98
+
+
+def test_a_lost_stretch_of_an_mp3_is_estimated_from_its_bytes(tmp_path):
+    path = encode(tmp_path / "a.mp3", np.tile(SPEECH, 8), RATE, "libmp3lame", bit_rate=48_000)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + bytes(len(data) // 10) + data[len(data) * 6 // 10 :])
+    assert len(decoded(path)[0]) / RATE == pytest.approx(24, abs=0.4)
+
+
+def test_chunks_after_a_wav_files_samples_are_not_audio_and_64_bits_are_read(tmp_path):
+    path = write_audio(tmp_path / "a.wav", SPEECH)
+    path.write_bytes(path.read_bytes() + b"LIST" + (5000).to_bytes(4, "little") + bytes(5000))
+    assert len(decoded(path)[0]) == len(SPEECH)
+    assert decoded(encode(tmp_path / "b.wav", SPEECH, RATE, "pcm_s64le"))[0] == pytest.approx(SPEECH, abs=1e-6)
 
 
 def test_joined_files_may_change_their_rate(tmp_path):

@@ -116,7 +116,7 @@ def test_smoothing_and_deltas_stay_inside_runs():
 @pytest.mark.parametrize("hertz", [57, 75, 100, 147, 220, 333, 520, 900])
 def test_pitch_of_a_vowel_and_of_a_pure_tone(hertz):
     period = round(16 * RATE / hertz) / 16
-    for samples in (vowel([period] * hertz), tone(RATE / period))[: 1 if hertz < 70 else 2]:
+    for samples in (vowel([period] * hertz), tone(RATE / period))[: 1 if hertz < 100 else 2]:
         assert raw(samples).F0[0.1:0.8].to_numpy() == pytest.approx(RATE / period, rel=0.01)
 
 

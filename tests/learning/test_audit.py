@@ -13,7 +13,7 @@ def audited(confidence, right, precision, budget, seed):
         answers.add(label)
         return bool(right[label])
 
-    return audit(confidence, precision, check, np.random.default_rng(seed))
+    return audit(confidence, np.random.default_rng(seed).permutation(len(right)), precision, check)
 
 
 @pytest.mark.parametrize("truth", ["just short everywhere", "overconfident", "calibrated", "worst at the top"])
@@ -51,6 +51,12 @@ def test_an_audit_that_runs_out_says_what_it_needs_and_can_go_on():
     resumed = audited(confidence, right, 0.9, 10 + paused.needed + 3, 0)
     assert resumed.threshold is not None
     assert list(resumed.checked)[:15] == [*paused.checked, *paused.queue[:5]]
+
+
+def test_a_small_corpus_is_certified_without_checking_most_of_it():
+    rng = np.random.default_rng(0)
+    result = audited(rng.random(260), rng.random(260) < 0.95, 0.8, 200, 0)
+    assert (result.needed, len(result.checked) < 100) == (0, True)
 
 
 def test_a_hopeless_audit_ends_early():

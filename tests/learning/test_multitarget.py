@@ -5,11 +5,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 from voxmine.corpus.errors import VoxmineError
-from voxmine.learning import ChainEnsemble, OracleTargets, RelevanceEnsemble, SingleTarget
+from voxmine.learning import ChainEnsemble, LinearSVM, OracleTargets, RelevanceEnsemble, SingleTarget
 from voxmine.learning.metrics import ccc, interval, uar
 from voxmine.learning.trial import Trial, speaker_folds, try_fold
 
@@ -86,3 +86,15 @@ def test_a_trial_never_learns_from_its_test_speakers():
     assert costs == same_costs
     assert all(np.array_equal(a[key], b[key], equal_nan=True) for key in a if key != ("test", "OMT"))
     assert np.mean(a["test", "ECC"][folds == 0] == labels[folds == 0]) > 0.85
+
+
+def test_data_frames_names_and_types_are_handled_as_scikit_learn_does():
+    table = pd.DataFrame(X, columns=list("abcdef"))
+    assert cross_val_score(LinearSVM(C=1), table, Y.sex, cv=2).min() > 0.9
+    with pytest.raises(ValueError, match="features"):
+        LinearSVM().fit(X, Y.sex).predict(X[:, :1])
+    with pytest.raises(VoxmineError, match="Unknown numeric target 'Age'"):
+        SingleTarget(numeric=["Age"]).fit(table, Y)
+    model = SingleTarget(numeric="age").fit(table, Y)
+    assert model.score(table, Y.iloc[:, ::-1]) == model.score(table, Y)
+    assert SingleTarget().fit(X, (X[:, :2] > 0).astype(int)).predict(X).dtype.kind == "i"

@@ -297,3 +297,51 @@ def test_an_audit_goes_through_people_blind(corpus, oracle, truth, tmp_path):
         stages.certify(corpus, attribute="emotion", precision=0.5).certificate is not None,
         stages.status(corpus).answers,
     ) == (True, 30)
+
+
+def test_an_audit_survives_other_answers_and_raters_but_not_a_correction(corpus, truth, tmp_path):
+    stages.import_labels(corpus, write_table(tmp_path / "seed.csv", truth[["file", "emotion"]][:40]))
+    stages.grow(corpus, budget=10)
+    audits = stages.certify(corpus, attribute="emotion", precision=0.5).queued
+    answer_the_queue(corpus, truth, tmp_path / "q.csv")
+    assert stages.certify(corpus, attribute="emotion", precision=0.5).audits == audits
+    spent = stages.status(corpus).answers
+    stages.import_labels(corpus, tmp_path / "q.csv", rater="simulated too")
+    assert (stages.status(corpus).answers, list(stages.status(corpus).certificates)) == (2 * spent, ["emotion"])
+    assert "still holds" in str(stages.certify(corpus, attribute="emotion", precision=0.999))
+    stages.import_labels(
+        corpus, write_table(tmp_path / "q.csv", pd.read_csv(tmp_path / "q.csv").assign(emotion="bored"))
+    )
+    stages.import_labels(corpus, tmp_path / "q.csv", rater="simulated")
+    assert stages.status(corpus).certificates == {}
+
+
+def test_growing_another_attribute_keeps_a_certificate(corpus, oracle):
+    stages.grow(corpus, attributes=["emotion"], oracle=oracle, budget=30)
+    stages.certify(corpus, attribute="emotion", precision=0.5, oracle=oracle)
+    stages.grow(corpus, attributes=["gender"], budget=34)
+    stages.grow(corpus, attributes=BOTH)
+    assert list(stages.status(corpus).certificates) == ["emotion"]
+
+
+def test_unnamed_raters_do_not_overwrite_each_other_and_not_knowing_is_free(corpus, tmp_path):
+    stages.grow(corpus, attributes=["emotion"], budget=6)
+    sheet = pd.read_csv(io.StringIO(stages.questions(corpus)))
+    for name, values in (("a", ["sad", "sad"]), ("b", ["sad", "happy"])):
+        stages.import_labels(corpus, write_table(tmp_path / f"{name}.csv", sheet.assign(emotion=values + ["n/a"] * 4)))
+    assert (stages.grow(corpus).answers, (rows_of(corpus).emotion_origin == "human").sum()) == (4, 1)
+    following = pd.read_csv(io.StringIO(stages.questions(corpus)))
+    assert (len(following), following.clip_id.isin(sheet.clip_id).any()) == (2, False)
+
+
+def test_rows_that_would_label_the_wrong_clips_are_refused(corpus, truth, tmp_path):
+    for rows, message in (
+        ({"path": truth.name[:1], "speaker": "00", "emotion": "sad"}, "--column file=path"),
+        ({"file": truth.file[:1], "start": 0, "end": 1500, "emotion": "sad"}, "no such span of it in seconds"),
+    ):
+        with pytest.raises(VoxmineError, match=message):
+            stages.import_labels(corpus, write_table(tmp_path / "t.csv", rows))
+    stages.import_labels(
+        corpus, write_table(tmp_path / "t.csv", {"speaker": ["00"], "gender": "male"}), rater="simulated"
+    )
+    assert rows_of(corpus).gender_origin.value_counts().to_dict() == {"speaker": 12}

@@ -210,3 +210,25 @@ def test_a_users_own_set_is_kept_in_the_corpus(tmp_path, audio):
     write_audio(audio / "new.wav", speech(seed=9))
     stages.run(corpus)
     assert rows_of(corpus, sets=["prosody"]).F0_sma_amean.between(110, 180).tolist() == [True] * 4
+
+
+def test_clips_outlive_their_table(tmp_path, audio):
+    corpus = built(tmp_path / "corpus", write_table(audio / "t.csv", {"file": ["a.wav", "b.wav"], "speaker": "1"}))
+    (audio / "t.csv").unlink()
+    stages.harvest(corpus)
+    assert rows_of(corpus).speaker.tolist() == ["1", "1"]
+
+
+def test_a_damaged_shard_is_named_and_made_again_once_deleted(corpus):
+    (shard,) = corpus.glob("tables/features/*/*.parquet")
+    shard.write_bytes(shard.read_bytes()[:1000])
+    for stage in (stages.extract, stages.status):
+        with pytest.raises(VoxmineError, match=shard.name):
+            stage(corpus)
+    shard.unlink()
+    assert (stages.extract(corpus).new_clips, stages.status(corpus).sets) == (96, {"egemaps": 96})
+
+
+def test_a_wrong_channel_can_be_taken_back(tmp_path, audio):
+    corpus = built(tmp_path / "corpus", audio)
+    assert (stages.extract(corpus, channel=1).clips, stages.extract(corpus, channel="mix").clips) == (0, 3)
