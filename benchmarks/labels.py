@@ -7,6 +7,7 @@ A table has the columns file, speaker and the attribute. Only `conditions` uses 
 
 import argparse
 import functools
+import json
 import logging
 import shutil
 import tempfile
@@ -20,6 +21,7 @@ from common import print_header, print_row
 # isort: split
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from sklearn.svm import SVC
 
 from voxmine import stages
@@ -78,7 +80,8 @@ class Task:
         stages.export(corpus, corpus / "out", audio=False, **options)
         got = pd.read_parquet(corpus / "out/data").set_index("source").loc[rows.file]
         true = rows[self.name].to_numpy()
-        names = dict(enumerate(sorted(set(rows.answer), key=str.casefold)))
+        header = json.loads(pq.read_schema(next((corpus / "out/data").iterdir())).metadata[b"huggingface"])
+        names = dict(enumerate(header["info"]["features"][self.name]["names"]))
         values = got[self.name].map(names).to_numpy()
         return pd.DataFrame({"true": true, "value": values, "right": values == true}).assign(
             model=(got[f"{self.name}_origin"] == "model").to_numpy(),
