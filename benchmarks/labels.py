@@ -31,7 +31,7 @@ from voxmine.learning.metrics import calibration_error, uar
 from voxmine.learning.space import Scale
 
 logging.getLogger("voxmine").setLevel(logging.ERROR)
-SEEDS = range(5)
+SEEDS = range(5)  # --seeds changes it
 CONDITIONS = ("as it is", "classes skewed 10 to 1", "unknown speakers", "one clip a speaker", "15 % wrong answers")
 
 
@@ -219,7 +219,11 @@ if __name__ == "__main__":
     parser, parts = argparse.ArgumentParser(), {f.__name__: f for f in (savings, conditions, calibration, certificates)}
     parser.add_argument("tasks", nargs="+")
     parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("--seeds", type=int, default=len(SEEDS))
+    parser.add_argument("--condition", help="only those that hold this word")
     args = parser.parse_args()
+    SEEDS = range(args.seeds)
+    CONDITIONS = [text for text in CONDITIONS if (args.condition or "") in text]
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(2, get_context("spawn")) as processes:
         chosen = [Task(text, Path(folder)) for text in args.tasks]
         for part in args.part or parts:
