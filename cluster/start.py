@@ -18,8 +18,9 @@ from ..corpus.errors import VoxmineError
 LOOPBACK = "127.0.0.1"
 _CONFIG = {
     # Dask's own setting returns freed memory to the system at once, and each clip then pays to have it back.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 8 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 2,
     "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",  # one heap, not two that each keep spare
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.allowed-failures": 2,

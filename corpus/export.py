@@ -70,7 +70,7 @@ def _groups(cells: Iterable[dict | None], most: int) -> Iterator[list[dict | Non
     for cell in cells:
         group.append(cell)
         size += len(cell["bytes"]) if cell else 0
-        if len(group) >= most or size >= _GROUP_BYTES / 2:
+        if len(group) >= most or size >= _GROUP_BYTES / 4:
             yield group
             group, size = [], 0
     if group:

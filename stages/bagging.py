@@ -1,6 +1,7 @@
 """`codebook`: learn audio words from the stored descriptors, and give every clip its bag of them."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
@@ -126,13 +127,13 @@ def _bags(store: Store, book: str, table: str, batch: Sequence[tuple[str, np.nda
     words = load_codebook(store, book)
     with ShardWriter(store, table, schemas.features_schema(word_names(len(words.words)))) as writer:
         for shard, firsts in batch:
-            counts: dict[tuple[str, str], np.ndarray] = {}
             wanted = set(firsts.tolist())
-            for row, (clip, frames) in enumerate(_stretches(store, shard)):
-                if row in wanted or clip in counts:
-                    counts[clip] = words.counts(frames) + counts.get(clip, 0)
-            ids = map(pa.array, zip(*counts, strict=True))
-            writer.add(pa.table([*ids, schemas.vectors(bag(np.stack(list(counts.values()))))], schema=writer.schema))
+            for ids, group in itertools.groupby(enumerate(_stretches(store, shard)), key=lambda row: row[1][0]):
+                row, (_, frames) = next(group)
+                if row in wanted:
+                    counts = sum((words.counts(more) for _, (_, more) in group), words.counts(frames))
+                    columns = [*(schemas.text_array([text]) for text in ids), schemas.vectors(bag(counts)[None])]
+                    writer.add(pa.Table.from_arrays(columns, schema=writer.schema))
     return writer.shards
 
 
