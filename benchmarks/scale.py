@@ -72,7 +72,6 @@ if __name__ == "__main__":
             truth.to_csv(oracle, index=False)
             for title, words in {
                 "`grow`, 200 answers": ("grow", corpus, "--attribute", "emotion", "--oracle", oracle, "--budget", 200),
-                "`grow`, a round without an oracle": ("grow", corpus, "--oracle", "", "--budget", 400),
                 "`export --no-audio`": ("export", corpus, corpus / "out", "--no-audio"),
             }.items():
                 print_row(
