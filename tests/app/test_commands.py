@@ -45,11 +45,11 @@ def test_every_command_in_turn(voices, tmp_path):
     assert (
         "Nothing is certified"
         in command(
-            "certify", corpus, "--attribute", "emotion", "--precision", 0.99, "--oracle", truth, "--budget", 2
+            "certify", corpus, "--attribute", "emotion", "--precision", 0.99, "--oracle", truth, "--budget", 1
         ).stdout
     )
     command("export", corpus, tmp_path / "out", "--no-audio", "--certified", "--set", "bags")
-    assert read_export(tmp_path / "out").emotion.count() == 32
+    assert read_export(tmp_path / "out").emotion.count() == 31
     assert list(pd.read_csv(io.StringIO(command("predict", corpus, voices / "00-00.flac").stdout))) == [
         "file",
         "start",

@@ -1,5 +1,6 @@
 import io
 import shutil
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,13 @@ from voxmine.stages import growing, lessons, pooling
 from voxmine.stages.demonstrating import synthesise
 
 BOTH = ["emotion", "gender"]
+
+
+@pytest.fixture(autouse=True)
+def _seeded_names(monkeypatch):
+    """An audit's order comes from the random name of the model's shard."""
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(bytes=rng.bytes(16)))
 
 
 @pytest.fixture
