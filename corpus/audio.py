@@ -41,6 +41,10 @@ class Span:
         start, stop, _ = span.indices(len(self))
         return self.whole[self.start + start : self.start + stop]
 
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All of it, a minute at a time."""
+        return (self[first : first + 60 * RATE] for first in range(0, len(self), 60 * RATE))
+
 
 def span_of(name: str, samples: Samples, start: float | None, end: float | None) -> Span:
     """The span between two times in seconds. An end that was rounded up, by at most `OVERSHOOT`, is drawn in."""

@@ -25,13 +25,12 @@ _GROUP_BYTES, _GROUP_ROWS = 32_000_000, 100  # the row limit holds where audio i
 
 def flac(span: Span) -> bytes:
     """16-bit FLAC. Audio over full scale is turned down rather than clipped, and missing samples are silent."""
-    blocks = [slice(first, first + 60 * RATE) for first in range(0, len(span), 60 * RATE)]
-    peak = max((float(np.fmax.reduce(np.abs(span[block]), initial=0)) for block in blocks), default=0)
+    peak = max((float(np.fmax.reduce(np.abs(block), initial=0)) for block in span.blocks()), default=0)
     with soundfile.SoundFile(
         file := io.BytesIO(), "w", RATE, 1, "PCM_16", format="FLAC", compression_level=0.25
     ) as out:
-        for block in blocks:
-            scaled = np.nan_to_num(span[block] * np.float32(32768 / max(peak, 1)), copy=False)
+        for block in span.blocks():
+            scaled = np.nan_to_num(block * np.float32(32768 / max(peak, 1)), copy=False)
             out.write(np.minimum(np.rint(scaled), 32767).astype(np.int16))
     return file.getvalue()
 

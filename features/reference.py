@@ -1,8 +1,9 @@
 """The reference page, made from the declarations: `python -m voxmine.features.reference`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from ..corpus.markdown import markdown_table
 from .declare import Contour, FeatureSet
 from .descriptors import DESCRIPTORS
 from .functionals import FUNCTIONALS
@@ -37,8 +38,8 @@ def reference_page() -> str:
     functionals = [
         (f"`{functional.name}`", functional.unit, functional.definition) for functional in FUNCTIONALS.values()
     ]
-    parts = [_HEAD, _table(("Descriptor", "Unit", "Defined", "Definition"), descriptors)]
-    parts += [_FUNCTIONALS, _table(("Functional", "Unit", "Definition"), functionals)]
+    parts = [_HEAD, markdown_table(("Descriptor", "Unit", "Defined", "Definition"), descriptors)]
+    parts += [_FUNCTIONALS, markdown_table(("Functional", "Unit", "Definition"), functionals)]
     return "\n\n".join([*parts, *(part for make in STANDARD.values() for part in _set(make()))]) + "\n"
 
 
@@ -61,10 +62,10 @@ def _set(features: FeatureSet) -> Iterator[str]:
     for names_text, contours in groups.items():
         yield f"{names_text}, of:"
         runs = (list(run) for _, run in itertools.groupby(contours, key=lambda c: c.name.partition("[")[0]))
-        yield _table(("Contour", "From"), ((_span([c.name for c in run]), _source(*run)) for run in runs))
+        yield markdown_table(("Contour", "From"), ((_span([c.name for c in run]), _source(*run)) for run in runs))
     if renamed:
         yield "Columns with names of their own:"
-        yield _table(("Column", "Is"), renamed)
+        yield markdown_table(("Column", "Is"), renamed)
 
 
 def _source(*contours: Contour) -> str:
@@ -75,10 +76,6 @@ def _source(*contours: Contour) -> str:
 
 def _span(names: Sequence[str]) -> str:
     return f"`{names[0]}` to `{names[-1]}`" if len(names) > 3 else ", ".join(f"`{name}`" for name in names)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in (header, ["---"] * len(header), *rows))
 
 
 if __name__ == "__main__":

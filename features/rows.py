@@ -82,8 +82,7 @@ def cautions(span: Span, rate: float, damaged: int = 0) -> Iterator[tuple[str, s
         yield "too short", f"{1000 * len(span) / RATE:.3g} ms is less than one 10 ms frame, so nothing is defined"
     if rate < NARROW:
         yield "narrow band", f"nothing lies above {rate / 2:g} Hz, so spectral values differ from wide-band audio's"
-    blocks = (span[first : first + 60 * RATE] for first in range(0, len(span), 60 * RATE))
-    missing = sum(np.count_nonzero(np.isnan(block)) for block in blocks)
+    missing = sum(np.count_nonzero(np.isnan(block)) for block in span.blocks())
     if missing or damaged:
         lost = f"{missing / RATE:.3g} s of missing samples" if missing else "packets that could not be decoded"
         yield "damaged", f"{lost} are left out"

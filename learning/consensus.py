@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-ORIGINS = NONE, HUMAN, IMPORTED, SPEAKER, MODEL = range(5)
+NONE, HUMAN, IMPORTED, SPEAKER, MODEL = range(5)
 ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "model"], object)
 
 

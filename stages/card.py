@@ -1,11 +1,12 @@
 """The data set card."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..corpus.attributes import Attribute
 from ..corpus.export import MARK
+from ..corpus.markdown import markdown_table
 from .certificates import Certificate
 from .progress import duration
 from .tallies import Tally
@@ -57,7 +58,7 @@ def write_card(contents: Contents) -> str:
         "A row is a clip of speech from `start` to `end` seconds of the recording `source`."
         + " `audio` is that clip as 16 kHz mono FLAC." * contents.audio,
         "## Splits",
-        _table(("Split", "Clips", "Length", "Known speakers"), splits),
+        markdown_table(("Split", "Clips", "Length", "Known speakers"), splits),
         _disjointness(contents),
     ]
     if contents.labelled:
@@ -66,11 +67,11 @@ def write_card(contents: Contents) -> str:
     if contents.sets:
         parts += [
             "## Features",
-            _table(("Set", "Columns"), ((_text(n), f"{w:,}") for n, w in contents.sets.items())),
+            markdown_table(("Set", "Columns"), ((_text(n), f"{w:,}") for n, w in contents.sets.items())),
             _FEATURES,
         ]
     licences = ((_text(name) if name else "not stated", f"{clips:,}") for name, clips in contents.licences.items())
-    parts += ["## Licences", _table(("Licence", "Clips"), licences), _PERSONAL]
+    parts += ["## Licences", markdown_table(("Licence", "Clips"), licences), _PERSONAL]
     return "\n\n".join(parts) + "\n"
 
 
@@ -119,15 +120,11 @@ def _attribute(labelled: Labelled) -> list[str]:
         for title, groups in (("Class", certificate.by_class), ("Source", certificate.by_source)):
             if groups:
                 rows = ((_text(name), *(f"{count:,}" for count in counts)) for name, counts in groups.items())
-                parts.append(_table((title, "Covered", "Audited", "Right"), rows))
+                parts.append(markdown_table((title, "Covered", "Audited", "Right"), rows))
         parts.append(
             "The claim is for the covered labels as a whole, not for each class or source, nor for other audio."
         )
     return parts
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in (header, ["---"] * len(header), *rows))
 
 
 def _text(text: str) -> str:

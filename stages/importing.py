@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import RESERVED, WELL_KNOWN, Attribute, Vocabulary
-from ..corpus.audio import RATE
+from ..corpus.audio import OVERSHOOT, RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, listed
@@ -42,7 +42,7 @@ _MATCHES = {
         SELECT index, recording_id, c.start, c."end", NULL::TEXT AS speaker
         FROM wanted JOIN clips c ON clip_id = name""",
     # A file is known by its path, else by the name that its source gave it, else by a base name that only it has.
-    "file": r"""
+    "file": rf"""
         WITH lost AS (SELECT name FROM wanted ANTI JOIN files USING (path)),
              names AS (SELECT replace(name, '\', '/') AS name, recording_id, 0 AS rank FROM entries WHERE current
                        UNION ALL SELECT parse_filename(name), recording_id, 1 FROM entries WHERE current),
@@ -53,8 +53,8 @@ _MATCHES = {
         LEFT JOIN (SELECT recording_id AS whole, max(seconds) AS seconds FROM parts WHERE part_id LIKE '%::' GROUP BY 1)
                ON whole = coalesce(recording_id, named)
         WHERE coalesce(recording_id, named) IS NOT NULL
-              AND coalesce(coalesce(start, 0) / 16000 < seconds AND coalesce("end", 0) / 16000 - 0.5 <= seconds,
-                           true)""",
+              AND coalesce(coalesce(start, 0) / 16000 < seconds AND coalesce("end", 0) / 16000 - {OVERSHOOT}
+                           <= seconds, true)""",
     "speaker": """
         SELECT index, NULL::TEXT AS recording_id, start, "end", speaker_key AS speaker FROM wanted
         JOIN (SELECT id AS name, speaker_key FROM speakers UNION FROM aliases) USING (name)""",

@@ -124,8 +124,7 @@ def speech_in(span: Span, detector: Detector | None, segment: str) -> list[tuple
         return [(span.start, span.end)]
     if found := find_clips(span, detector, keep_short_whole=segment == "auto"):
         return [(span.start + start, span.start + end) for start, end in found]
-    blocks = (span[first : first + 60 * RATE] for first in range(0, len(span), 60 * RATE))
-    if any(np.any(np.abs(block) > _SILENT) for block in blocks):
+    if any(np.any(np.abs(block) > _SILENT) for block in span.blocks()):
         raise AudioError("", "no speech", f"none was heard in {len(span) / RATE:.1f} s; --segment none would keep it")
     raise AudioError("", "silent", f"nothing in {len(span) / RATE:.1f} s is above -80 dB")
 
