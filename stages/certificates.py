@@ -39,7 +39,7 @@ class Certificate:
 
 
 def audit_reason(model: str) -> str:
-    return f"{AUDIT} {schemas.digest(model)}"
+    return AUDIT + schemas.digest(model)
 
 
 def save_certificate(corpus: Corpus, attribute: Attribute, certificate: Certificate, covered: list[Any]) -> None:

@@ -16,7 +16,7 @@ from ..learning.consensus import HUMAN, SPEAKER, Labels, resolve, with_guesses
 
 log = logging.getLogger(__name__)
 
-AUDIT = "audit"  # how the reason for an audit's answer begins
+AUDIT = "audit/"  # how an audit's reason begins. Other reasons begin with a file's name, which has no slash.
 
 # A vote on a span counts for a clip that it largely shares, unless some vote has exactly that clip's span.
 ON_CLIPS = """

@@ -353,3 +353,9 @@ def test_rows_that_would_label_the_wrong_clips_are_refused(corpus, truth, tmp_pa
         corpus, write_table(tmp_path / "t.csv", {"speaker": ["00"], "gender": "male"}), rater="simulated"
     )
     assert rows_of(corpus).gender_origin.value_counts().to_dict() == {"speaker": 12}
+
+
+def test_answers_from_a_file_that_is_named_like_an_audit_are_ordinary_answers(corpus, truth, tmp_path):
+    table = write_table(tmp_path / "audit 1.csv", truth[["file", "emotion"]][:8])
+    stages.import_labels(corpus, table, rater="simulated")
+    assert stages.status(corpus).answers == 8
