@@ -33,7 +33,8 @@ CREATE MACRO agreed(value) AS CASE WHEN min(value) = max(value) THEN min(value) 
 CREATE TABLE files AS
     SELECT * FROM every_file QUALIFY row_number() OVER (PARTITION BY path ORDER BY checked DESC) = 1;
 CREATE TABLE entries AS
-    SELECT l.*, s.rank, s.speakers || '/' || l.speaker AS alias, f.recording_id, f.size, f.modified, f.claimed_seconds,
+    SELECT l.*, s.rank, s.trusted, s.speakers || '/' || l.speaker AS alias,
+           f.recording_id, f.size, f.modified, f.claimed_seconds,
            concat(f.recording_id, ':', nullif(l.start, 0), ':', l."end") AS part_id,
            NOT gone OR bool_and(gone) OVER (PARTITION BY f.recording_id) AS current
     FROM listings l JOIN sources s USING (source) JOIN files f USING (path) WHERE f.recording_id IS NOT NULL;
@@ -73,13 +74,14 @@ FROM (
 """
 
 _SOURCES = pa.schema(
-    {"source": schemas.TEXT, "rank": schemas.WHOLE, "speakers": schemas.TEXT, "table_name": schemas.TEXT}
+    dict.fromkeys(("source", "speakers", "table_name"), schemas.TEXT) | {"rank": schemas.WHOLE, "trusted": pa.bool_()}
 )
 
 
 def _source_row(rank: int, source: Source) -> dict[str, object]:
     table = Path(source.location).name if is_table(source.location) else None
-    return {"source": source.name, "rank": rank, "speakers": source.speakers or source.name, "table_name": table}
+    row = {"source": source.name, "rank": rank, "speakers": source.speakers or source.name, "table_name": table}
+    return row | {"trusted": "://" not in source.location}
 
 
 class Catalogue:

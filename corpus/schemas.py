@@ -25,7 +25,10 @@ FILES = _schema(
 PARTS = _schema(
     part_id=TEXT, recording_id=TEXT, seconds=REAL, rate=WHOLE, channels=WHOLE, damaged=WHOLE, reason=TEXT, detail=TEXT
 )
-CLIPS = _schema(clip_id=TEXT, part_id=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE)
+CLIPS = _schema(
+    clip_id=TEXT, part_id=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE, snr=REAL, clipping=REAL, bandwidth=REAL,
+)  # fmt: skip
+REPOSTS = _schema(recording_id=TEXT, start=WHOLE, end=WHOLE, original=TEXT, shift=WHOLE)
 MEASURED = _schema(clip_id=TEXT, recording_id=TEXT)  # the columns that features and descriptors share
 PROBLEMS = _schema(item=TEXT, reason=TEXT, detail=TEXT)
 SPLITS = _schema(member=TEXT, split=TEXT)

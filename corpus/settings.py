@@ -7,6 +7,7 @@ import msgspec
 
 from .attributes import WELL_KNOWN, Attribute, column_key
 from .errors import VoxmineError
+from .rules import Rule
 from .text import decode, parse_toml
 
 FILE = "voxmine.toml"
@@ -36,6 +37,7 @@ class Extract(_Section, frozen=True):
     descriptors: bool = True
     pitch_range: tuple[float, float] | None = None
     channel: Count | None = None
+    keep_reposts: bool = False
 
 
 class Codebook(_Section, frozen=True):
@@ -66,6 +68,7 @@ class Settings(_Section, frozen=True):
     codebook: Codebook = Codebook()
     grow: Grow = Grow()
     attributes: tuple[Attribute, ...] = ()
+    rules: tuple[Rule, ...] = ()
     sets: dict[str, dict[str, Any]] = {}
 
 
