@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 SOURCES = "a file, a folder, a glob in quotes, or a table (CSV, TSV, XLSX, Parquet) with a `file` column"
+ANYWHERE = (
+    f"{SOURCES}; a URL; or a search such as ytsearch20:WORDS, archive:QUERY, commons:TITLE or librivox:genre=NAME"
+)
 SETS = "egemaps, gemaps, compare, is12, bags, or a .toml file that declares a set"
 
 
@@ -39,8 +42,8 @@ def _corpus(p: _Parser) -> None:
     p.add_argument("corpus", metavar="CORPUS", help="a folder, or an fsspec URL such as s3://bucket/name")
 
 
-def _sources(nargs: str) -> Callable[[_Parser], Any]:
-    return lambda p: p.add_argument("sources", metavar="SOURCE", nargs=nargs, default=[], help=SOURCES)
+def _sources(nargs: str, text: str = SOURCES) -> Callable[[_Parser], Any]:
+    return lambda p: p.add_argument("sources", metavar="SOURCE", nargs=nargs, default=[], help=text)
 
 
 def _columns(p: _Parser) -> None:
@@ -61,7 +64,32 @@ def _attributes(p: _Parser) -> None:
 def _harvest(p: _Parser) -> None:
     _columns(p)
     p.add_argument("--speakers", metavar="NAME", help="sources with the same NAME share their speaker ids")
-    p.add_argument("--own-licence", dest="licence", metavar="TEXT", help="the licence of rows that state none")
+    p.add_argument(
+        "--pattern", help="read speakers and labels from the ends of paths, as in '{speaker}/*_{emotion}.wav'"
+    )
+    p.add_argument("--rttm", metavar="PATH", help="who speaks when: an RTTM file, or a folder of them")
+    p.add_argument("--own-licence", metavar="TEXT", help="the licence of rows and items that state none")
+    web = p.add_argument_group("for each source on the web, in a store or from Common Voice; a limit of 0 is none")
+    text = "what a feed, site or search may offer to be taken (default: open)"
+    web.add_argument("--licence", "--license", choices=["open", "noncommercial", "any"], type=str.lower, help=text)
+    text = "take only this language, by code or name; can be repeated, and `any` drops the limit"
+    web.add_argument("--language", dest="languages", action="append", metavar="NAME", help=text)
+    web.add_argument("--max-items", type=_count, metavar="N", help="stop once the source has given this many")
+    web.add_argument("--max-hours", type=float, metavar="H", help="stop once it has given this much audio")
+    web.add_argument("--min-seconds", type=float, metavar="S", help="leave shorter items")
+    web.add_argument("--max-seconds", type=float, metavar="S", help="leave longer items")
+    web.add_argument("--max-megabytes", type=float, metavar="MB", help="of one download (default: 2000)")
+    web.add_argument("--pace", type=float, metavar="N", help="requests a second to a host, for the whole cluster")
+    web.add_argument("--connections", type=_positive, metavar="N", help="at once to a host (default: 16)")
+    web.add_argument("--timeout", type=float, metavar="S", help="of a silent connection (default: 30)")
+    web.add_argument("--contact", metavar="ADDRESS", help="your own, sent with requests; Wikimedia demands it")
+    web.add_argument("--service", metavar="NAME", help="read the source as this service's, as for a mirror")
+    web.add_argument("--download", choices=["here", "workers"], type=str.lower, help="where (default: here)")
+    web.add_argument("--retry", action="store_true", help="look again at what was refused or failed for good")
+
+
+def _dry_run(p: _Parser) -> None:
+    p.add_argument("--dry-run", action="store_true", help="list what would be fetched and refused, and change nothing")
 
 
 def _measuring(p: _Parser) -> None:
@@ -207,9 +235,10 @@ _CSV = _out("a .csv file (default: standard output)")
 # fmt: off
 COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("run every stage; the data set lands in CORPUS/export",
-            _corpus, _sources("*"), _harvest, _extract, _size, _grow, _audio, _engine),
+            _corpus, _sources("*", ANYWHERE), _harvest, _extract, _size, _grow, _audio, _engine),
     "demo": ("the same, on voices that it synthesises", _demo, _engine),
-    "harvest": ("add sources to a corpus, or look again at those it has", _corpus, _sources("*"), _harvest, _engine),
+    "harvest": ("add sources to a corpus, or look again at those it has",
+                _corpus, _sources("*", ANYWHERE), _harvest, _dry_run, _engine),
     "extract": ("cut recordings into clips and measure them", _corpus, _extract, _engine),
     "codebook": ("learn audio words, and give each clip its bag", _corpus, _codebook, _engine),
     "labels import": ("add a table of labels or answers", _corpus, _import, _attributes, _columns),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ..corpus.errors import VoxmineError
+from ..corpus.semaphores import Semaphore, Semaphores
 from ..stages.engine import InProcess, Job, Lost, Work, usable_cores
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ class DaskEngine:
         if not asked and job.cost * (1 - 1 / usable_cores()) < START_UP:
             return InProcess().map(job, work, batches)
         return self._map(self.client, job, work, iter(batches))
+
+    def semaphores(self) -> Semaphores:
+        return _Semaphores(self.client)
 
     @property
     def client(self) -> "Client":
@@ -85,11 +89,34 @@ class DaskEngine:
                 future.release()
 
 
+class _Semaphores:
+    """The scheduler's, whose leases end by themselves if their holder dies. A task's own threads can use them too."""
+
+    worker: Any = None
+
+    def __init__(self, client: "Client | None" = None) -> None:
+        self._client, self._made = client, dict[str, Semaphore]()
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return _Semaphores, ()
+
+    def __call__(self, name: str, size: int) -> Semaphore:
+        import distributed
+
+        if name not in self._made:
+            link = self._client or self.worker
+            self._made.setdefault(name, distributed.Semaphore(size, f"voxmine {name}", link.scheduler, link.loop))
+        return self._made[name]
+
+
 class _Task:
     def __init__(self, work: Work, batch: Sequence[Any]) -> None:
         self.work, self.batch = work, batch
 
     def __call__(self) -> Any:
+        from distributed import get_worker
+
+        _Semaphores.worker = get_worker()
         _one_thread()
         return self.work(self.batch)
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 from . import schemas
 from .corpus import Corpus
 from .errors import damaged_shard
+from .recordings import stored_path
 from .settings import Source
 from .tables import is_table
 from .votes import journal
@@ -30,16 +31,17 @@ _OPTIONS: dict[str, Any] = {
 # unless the recording has turned up somewhere else.
 _ENTRIES = """
 CREATE MACRO agreed(value) AS CASE WHEN min(value) = max(value) THEN min(value) END;
+CREATE MACRO located(path) AS CASE WHEN path LIKE 'audio/%' THEN concat((FROM home), '/', path) ELSE path END;
 CREATE TABLE files AS
     SELECT * FROM every_file QUALIFY row_number() OVER (PARTITION BY path ORDER BY checked DESC) = 1;
 CREATE TABLE entries AS
-    SELECT l.*, s.rank, s.trusted, s.speakers || '/' || l.speaker AS alias,
+    SELECT l.* EXCLUDE (cues), s.rank, s.speakers || '/' || l.speaker AS alias,
            f.recording_id, f.size, f.modified, f.claimed_seconds,
            concat(f.recording_id, ':', nullif(l.start, 0), ':', l."end") AS part_id,
            NOT gone OR bool_and(gone) OVER (PARTITION BY f.recording_id) AS current
     FROM listings l JOIN sources s USING (source) JOIN files f USING (path) WHERE f.recording_id IS NOT NULL;
 CREATE VIEW copies AS
-    SELECT recording_id, list((path, size, modified) ORDER BY gone, rank, row) AS copies,
+    SELECT recording_id, list((located(path), size, modified) ORDER BY gone, rank, row) AS copies,
            min(rank::BIGINT << 40 | row) AS position, max(claimed_seconds) AS claimed_seconds
     FROM (SELECT DISTINCT ON (path) * FROM entries WHERE current ORDER BY rank, row) GROUP BY recording_id;
 """
@@ -67,21 +69,20 @@ FROM (
     SELECT clip_id, c.recording_id, c.start, c."end", min(rank::BIGINT << 40 | row) AS position,
            arg_min(name, rank::BIGINT << 40 | row) AS source,
            arg_min(e.source, rank::BIGINT << 40 | row) AS origin, agreed(s.speaker_key) AS speaker_key,
-           agreed(s.speaker) AS speaker, agreed(licence) AS licence,
+           agreed(s.speaker) AS speaker, agreed(licence) AS licence, arg_min(credit, rank::BIGINT << 40 | row) AS credit,
+           bool_or(local) AS local, bool_or(e.several) AS several,
+           any_value(snr) AS snr, any_value(clipping) AS clipping, any_value(bandwidth) AS bandwidth,
            agreed(coalesce(metadata['feed'], metadata['channel'], metadata['uploader'])) AS outlet
     FROM cut c JOIN entries e USING (part_id) LEFT JOIN speakers s USING (alias) WHERE current GROUP BY ALL
 );
 """
 
-_SOURCES = pa.schema(
-    dict.fromkeys(("source", "speakers", "table_name"), schemas.TEXT) | {"rank": schemas.WHOLE, "trusted": pa.bool_()}
-)
+_SOURCES = pa.schema(dict.fromkeys(("source", "speakers", "table_name"), schemas.TEXT) | {"rank": schemas.WHOLE})
 
 
 def _source_row(rank: int, source: Source) -> dict[str, object]:
-    table = Path(source.location).name if is_table(source.location) else None
-    row = {"source": source.name, "rank": rank, "speakers": source.speakers or source.name, "table_name": table}
-    return row | {"trusted": "://" not in source.location}
+    table = Path(source.location).name if is_table(source.location) and not source.service else None
+    return {"source": source.name, "rank": rank, "speakers": source.speakers or source.name, "table_name": table}
 
 
 class Catalogue:
@@ -96,7 +97,9 @@ class Catalogue:
             "sources",
             pa.Table.from_pylist([_source_row(*pair) for pair in enumerate(corpus.settings.sources)], _SOURCES),
         )
+        self.offer("home", pa.table({"root": [stored_path(str(corpus.store))]}))
         self.reread_votes()
+        self.offer_table("items", "items", schemas.ITEMS)
         self.offer_table("listings", "listings", schemas.LISTINGS)
         self.offer_table("every_file", "files", schemas.FILES)
         self.offer_table("parts", f"parts/{corpus.cutting}", schemas.PARTS)

@@ -76,6 +76,15 @@ def claimed_seconds(path: str) -> float:
     return claimed if 0 < claimed < size / 100 else size / 16_000
 
 
+def packet_seconds(path: str) -> float:
+    """The length from counting packets, which no header can mislead, at a fraction of the cost of decoding."""
+    with _container(path) as container:
+        stream = container.streams.audio[0]
+        ticks = sum(packet.duration or 0 for packet in _Reader(path, container, None).packets(stream) if packet)
+        seconds = float(ticks * (stream.time_base or 0))
+    return seconds or claimed_seconds(path)
+
+
 @contextlib.contextmanager
 def _container(name: str) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
@@ -141,7 +150,7 @@ class _Reader:
         due = None if self.container.start_time is None else self.container.start_time / av.time_base
         # A bare MP3 has no clock, so the bytes between two good packets must tell how much time was lost.
         bare, lost, seconds, size, position = self.container.format.name == "mp3", 0.0, 0.0, 0, 0
-        for packet in self._packets(stream):
+        for packet in self.packets(stream):
             skipped = packet.pos - position if bare and position and packet is not None and packet.pos else 0
             try:
                 frames = decode(packet)
@@ -172,7 +181,7 @@ class _Reader:
             file.seek(position)
             return file.read(3) not in (b"ID3", b"TAG", b"APE")
 
-    def _packets(self, stream: Any) -> Iterator[Any]:
+    def packets(self, stream: Any) -> Iterator[Any]:
         """The stream's packets, reading on past damage, and then `None`, which drains the decoder."""
         for _ in range(_MOST_READ_ERRORS):
             try:

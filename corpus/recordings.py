@@ -1,8 +1,9 @@
-"""Local audio files: a recording's id, and finding a file that still holds it."""
+"""Audio files: a recording's id, and finding a file that still holds it."""
 
 import contextlib
 import hashlib
 import os
+import tempfile
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,14 +16,22 @@ from .errors import AudioError
 _SUFFIXES = """.3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .caf .flac .m4a .m4b .mka .mkv .mov .mp2 .mp3 .mp4
 .mpeg .mpg .oga .ogg .opus .sph .spx .w64 .wav .webm .wma .wmv .wv"""
 AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
+DOWNLOADS = "audio"  # the folder of a corpus
 
 
 class Copy(NamedTuple):
-    """A path to a recording, with the file's size and time of change when it was hashed."""
+    """A path to a recording, with the file's size and time of change when it was hashed.
+
+    A download is named by its bytes and needs no time. In a corpus that is not on a disk, its path is a URL.
+    """
 
     path: str
     size: int
-    modified: int
+    modified: int | None
+
+    @property
+    def stored(self) -> bool:
+        return self.modified is None and not self.path.startswith(("/", "file:"))
 
 
 def stored_path(path: str | Path) -> str:
@@ -33,6 +42,10 @@ def stored_path(path: str | Path) -> str:
     except UnicodeEncodeError:
         return "file:" + urllib.parse.quote_from_bytes(os.fsencode(name))
     return name
+
+
+def is_download(stored: str) -> bool:
+    return stored.startswith(f"{DOWNLOADS}/")
 
 
 def real_path(stored: str) -> Path:
@@ -52,7 +65,9 @@ def intact(recording: str, copies: Sequence[Copy]) -> Path:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             try:
                 stat = path.stat()
-                if stat.st_size == copy.size and (stat.st_mtime_ns == copy.modified or recording_id(path) == recording):
+                if stat.st_size == copy.size and (
+                    copy.modified in (None, stat.st_mtime_ns) or recording_id(path) == recording
+                ):
                     return path
                 problem = (copy.path, "changed", "it differs from what was harvested; harvest again")
             except PermissionError as error:
@@ -64,5 +79,15 @@ def intact(recording: str, copies: Sequence[Copy]) -> Path:
 def open_recording(
     recording: str, copies: Sequence[Copy], *, channel: int | None, until: float | None = None
 ) -> Iterator[Audio]:
-    with open_audio(intact(recording, copies), channel=channel, until=until) as audio:
-        yield audio
+    with contextlib.ExitStack() as stack:
+        if url := next((copy.path for copy in copies if copy.stored), None):
+            from .store import Store
+
+            store, path = Store.at(url), Path(stack.enter_context(tempfile.TemporaryDirectory()), recording)
+            try:
+                store.fs.get_file(store.root, str(path))
+            except FileNotFoundError:
+                raise AudioError(url, "gone", "harvest again to fetch it") from None
+        else:
+            path = intact(recording, copies)
+        yield stack.enter_context(open_audio(path, channel=channel, until=until))

@@ -14,10 +14,18 @@ def _schema(**fields: pa.DataType) -> pa.Schema:
     return pa.schema(fields.items())
 
 
+FLAG, METADATA = pa.bool_(), pa.map_(TEXT, TEXT)
+CUES = pa.list_(pa.struct({"start": REAL, "end": REAL, "text": TEXT, "speaker": TEXT}))
 LISTINGS = _schema(
-    source=TEXT, row=WHOLE, name=TEXT, path=TEXT, gone=pa.bool_(), speaker=TEXT, start=REAL, end=REAL,
-    text=TEXT, licence=TEXT, metadata=pa.map_(TEXT, TEXT),
+    source=TEXT, row=WHOLE, name=TEXT, path=TEXT, gone=FLAG, speaker=TEXT, local=FLAG, several=FLAG, start=REAL,
+    end=REAL, text=TEXT, licence=TEXT, credit=TEXT, metadata=METADATA, trusted=FLAG, cues=CUES,
 )  # fmt: skip
+ITEMS = _schema(
+    source=TEXT, key=TEXT, lead=TEXT, row=WHOLE, name=TEXT, version=TEXT, named=FLAG, licence=TEXT, credit=TEXT,
+    language=TEXT, speaker=TEXT, text=TEXT, seconds=REAL, size=REAL, metadata=METADATA, cues=CUES, kept=TEXT,
+    recording_id=TEXT, reason=TEXT, detail=TEXT, listed=FLAG, checked=WHOLE,
+)  # fmt: skip
+FORGOTTEN = _schema(mark=TEXT)
 FILES = _schema(
     path=TEXT, size=WHOLE, modified=WHOLE, checked=WHOLE, recording_id=TEXT, claimed_seconds=REAL,
     reason=TEXT, detail=TEXT,

@@ -12,9 +12,12 @@ from .text import decode, parse_toml
 
 FILE = "voxmine.toml"
 FORMAT = 1
+REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
 
 Segment = Literal["auto", "vad", "none"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+Amount = Annotated[float, msgspec.Meta(ge=0, lt=1e9)]
+Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -22,13 +25,35 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
 
 class Source(_Section, frozen=True):
-    """`columns` maps our column names to a table's headers. Sources with the same `speakers` share speaker ids."""
+    """`columns` maps our column names to a table's headers. Sources with the same `speakers` share speaker ids.
+
+    A source that has a `service` is listed by it, within the limits. A limit of 0 is none.
+    """
 
     name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
     location: str
+    service: str | None = None
     columns: dict[str, str] = {}
     speakers: str | None = None
-    licence: str | None = None
+    pattern: str | None = None
+    rttm: str | None = None
+    own_licence: str | None = None
+    licence: Literal["open", "noncommercial", "any"] = "open"
+    languages: tuple[str, ...] = ()
+    max_items: Count = 0
+    max_hours: Amount = 0
+    min_seconds: Amount = 0
+    max_seconds: Amount = 0
+    max_megabytes: Positive = 2000
+    pace: Amount = 0
+    connections: Annotated[int, msgspec.Meta(ge=1, le=64)] | None = None
+    timeout: Positive = 30
+    contact: Annotated[str, msgspec.Meta(pattern=r"^[ -~]*\Z", max_length=200)] | None = None
+    download: Literal["here", "workers"] = "here"
+
+    @property
+    def remote(self) -> bool:
+        return bool(REMOTE.match(self.location))
 
 
 class Extract(_Section, frozen=True):

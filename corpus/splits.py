@@ -21,7 +21,8 @@ SHARES = np.array([0.8, 0.1, 0.1])
 _TIES = """
 SELECT DISTINCT 'recording:' || recording_id AS recording, 'speaker:' || s.speaker_key AS member
 FROM entries JOIN speakers s USING (alias) WHERE recording_id IN (SELECT recording_id FROM clips)
-UNION SELECT 'recording:' || recording_id, 'outlet:' || outlet FROM clips WHERE outlet IS NOT NULL AND speaker IS NULL
+UNION SELECT 'recording:' || recording_id, 'outlet:' || outlet FROM clips
+      WHERE outlet IS NOT NULL AND (speaker IS NULL OR local)
 UNION SELECT 'recording:' || recording_id, 'recording:' || recording_id FROM clips
 """
 

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, Self
 
 import fsspec
@@ -96,6 +97,16 @@ class Store:
             file.write(data)
         if self.local:
             os.replace(self.path(draft), self.path(name))  # noqa: PTH105
+
+    def take(self, path: Path, name: str) -> None:
+        """Bring in a local file, which on a disk must lie on the same one. Readers see all of it or none."""
+        if not self.local:
+            self.fs.put_file(str(path), self.path(name))
+            return
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+        Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(self.path(name))
 
     @contextlib.contextmanager
     def parquet(self, shard: str) -> Iterator[pq.ParquetFile]:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from .attributes import column_key, parse_number
 from .errors import VoxmineError, listed, unknown
-from .text import decode, read_bytes
+from .text import decode, read_bytes, unquoted
 
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods", ".parquet"}
-MEANINGS = ("file", "speaker", "start", "end", "text", "licence")
+MEANINGS = ("file", "speaker", "start", "end", "text", "licence", "credit")
 LARGEST = 2**30  # bytes
 _KEYS = ("file", "speaker", "clip_id")
 _HEADER_WITHIN = 100  # lines
@@ -53,6 +53,11 @@ class Table:
         if (start or 0) < 0 or (end is not None and end <= (start or 0)):
             raise VoxmineError(f"{self.where(index)}: the span from {start} to {end} s is empty. Correct it.")
         return start, end
+
+    def url(self, index: int) -> str | None:
+        """The row's file, if that is on the web or in an object store."""
+        name = self.cell("file", index)
+        return name if name and re.match(r"[a-z][\w+]+://", name, re.I) else None
 
     def file(self, index: int) -> Path | None:
         """The row's file, which is relative to the table. Backslashes separate folders unless a file has them."""
@@ -177,7 +182,7 @@ def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
     """Where each line has the same number of tabs, a line is a row, whatever stray quotes it holds."""
     lines = io.StringIO(text, newline=None).readlines()
     if separator == "\t" and len({line.count("\t") for line in lines if "\t" in line}) == 1:
-        yield from _numbered([_unquoted(cell.strip()) for cell in line.split("\t")] for line in lines)
+        yield from _numbered([unquoted(cell.strip()) for cell in line.split("\t")] for line in lines)
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     first = 1
@@ -190,10 +195,6 @@ def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
             first = reader.line_num + 1
     except csv.Error:
         raise VoxmineError(f'{path.name}, row {first}: a quote (") is not closed. Close it or remove it.') from None
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell
 
 
 def _seconds(text: str) -> float:

@@ -4,18 +4,23 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..corpus.errors import VoxmineError
-from ..corpus.settings import FILE
+from ..corpus.settings import FILE, REMOTE
 from ..corpus.tables import MEANINGS, Table, is_table, read_table
+from .cues import Cue
 
 
 @dataclass(frozen=True)
 class Listing:
-    """One file, or one row of a table. `name` is the path as the table gives it, or the path within the folder."""
+    """One file, or one row of a table. `name` is its URL, the path as the table gives it, or that within the folder.
+
+    A `path` that is not absolute is a download's, within the corpus; a row with a `url` has yet to get one. A `local`
+    speaker id holds for this recording only. Where metadata is `trusted`, a field named like an attribute is a label.
+    """
 
     row: int
     name: str
@@ -25,14 +30,27 @@ class Listing:
     end: float | None = None
     text: str | None = None
     licence: str | None = None
+    credit: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    url: str | None = None
+    cues: Sequence[Cue] = ()
+    seconds: float | None = None
+    trusted: bool = True
+    local: bool = False
+    several: bool = False
+    gone: bool = False
+
+
+def is_remote(name: str) -> bool:
+    """A URL, or a search such as `ytsearch5:words`."""
+    return bool(REMOTE.match(name)) and not os.path.lexists(name)
 
 
 def locate(source: str | os.PathLike[str]) -> str:
     """The absolute form of a source that exists, or of a glob that matches something."""
     name = os.fspath(source)
-    if "://" in name and not Path(name).exists():
-        raise VoxmineError(f"{name} is a URL, and only local sources can be harvested. Download it, and name the file.")
+    if is_remote(name):
+        raise VoxmineError(f"{name} is not on this machine. Download it, or add it to a corpus with `voxmine harvest`.")
     path = Path(name).expanduser()
     if path.exists():
         return str(path.resolve() if path.is_dir() else settled(path))
@@ -55,9 +73,10 @@ def rows_of(table: Table) -> Iterator[Listing]:
     for i, number in enumerate(table.numbers):
         if path := table.file(i):
             metadata = {key: cell for key in others if (cell := table.columns[key][i])}
-            speaker, text, licence = (table.cell(key, i) for key in ("speaker", "text", "licence"))
-            name = table.columns["file"][i]
-            yield Listing(number, name, settled(path), speaker, *table.span(i), text, licence, metadata)
+            speaker, *texts = (table.cell(key, i) for key in ("speaker", "text", "licence", "credit"))
+            name, url = table.columns["file"][i], table.url(i)
+            place = path if url else settled(path)
+            yield Listing(number, name, place, speaker, *table.span(i), texts[0], texts[1], texts[2], metadata, url)
 
 
 def files_at(location: str, *, skip: Collection[str] = ()) -> Iterator[Listing]:

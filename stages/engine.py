@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from ..corpus.errors import VoxmineError
+from ..corpus.semaphores import Semaphores, local_semaphore
 from .progress import Progress
 
 Item = TypeVar("Item")
@@ -31,10 +32,16 @@ class Engine(Protocol):
     def map(self, job: Job, work: Work, batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], Any]]:
         """Each batch with `work(batch)` or `Lost`, in any order. Batches are drawn only as they can be started."""
 
+    def semaphores(self) -> Semaphores:
+        """Ones that hold for this process and all workers."""
+
 
 class InProcess:
     def map(self, job: Job, work: Work, batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], Any]]:
         return ((batch, work(batch)) for batch in batches)
+
+    def semaphores(self) -> Semaphores:
+        return local_semaphore
 
 
 def usable_cores() -> int:

@@ -19,6 +19,7 @@ from ..corpus.places import Places
 from ..corpus.recordings import Copy, open_recording
 from ..corpus.splits import SPLITS, assign_splits
 from ..corpus.store import Location, Store
+from ..corpus.texts import clip_texts
 from ..learning.consensus import MODEL, NONE, ORIGIN_NAMES, Labels
 from . import progress
 from .card import Contents, Labelled, write_card
@@ -33,7 +34,8 @@ FORMATS = ("parquet",)
 _FILE_SECONDS, _FILE_CELLS = 1800, 25_000_000  # of audio, and of other values, in one file
 _COST_A_SECOND, _COST_A_CELL = 1.5e-3, 3e-8
 _ROWS = """
-SELECT clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end", speaker, licence
+SELECT clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end", speaker, licence, credit,
+       several AS several_speakers, snr, clipping, bandwidth
 FROM clips ORDER BY number
 """
 
@@ -82,6 +84,7 @@ def export(
             split = assign_splits(catalogue)
             rows = catalogue.query(_ROWS)
             rows = rows.add_column(6, "split", pa.array(SPLITS).take(split))
+            rows = rows.add_column(9, "text", clip_texts(catalogue))
             labelled, classes = [], dict[str, Sequence[str]]()
             for attribute in attributes_in_use(catalogue):
                 columns, of_attribute = _label_columns(Evidence(catalogue, attribute), certified)
@@ -239,6 +242,6 @@ def _contents(
         'SELECT split, count(*), sum("end" - start), count(DISTINCT speaker) FROM exported GROUP BY 1'
     )
     splits = {row[0]: row[1:] for row in sorted(counts, key=lambda row: SPLITS.index(row[0]))}
-    unnamed, outlets = catalogue.rows("SELECT count(*), count(outlet) FROM clips WHERE speaker IS NULL")[0]
+    unnamed, outlets = catalogue.rows("SELECT count(*), count(outlet) FROM clips WHERE speaker IS NULL OR local")[0]
     licences = dict(catalogue.rows("SELECT licence, count(*) FROM clips GROUP BY 1 ORDER BY 2 DESC, 1"))
     return Contents(splits, unnamed, outlets, licences, sets, labelled, audio, certified)

@@ -1,41 +1,45 @@
-"""`harvest`: list what the sources name, and identify each file that is new or has changed."""
+"""`harvest`: fetch what remote sources offer, list what every source names, and identify each new file."""
 
-import functools
+import contextlib
 import itertools
 import logging
 import os
 import re
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import urllib.parse
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
-from ..corpus import schemas
-from ..corpus.attributes import WELL_KNOWN, Vocabulary
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.decode import claimed_seconds
-from ..corpus.errors import AudioError, VoxmineError
-from ..corpus.recordings import real_path, recording_id, stored_path
-from ..corpus.settings import Source, changed
-from ..corpus.store import Location, ShardWriter, Store
-from ..corpus.tables import MEANINGS, Table
+from ..corpus.errors import VoxmineError, listed
+from ..corpus.forgotten import Forgotten
+from ..corpus.recordings import stored_path
+from ..corpus.settings import FILE, Source, changed
+from ..corpus.store import Location, Store
+from ..corpus.tables import Table
 from ..harvest import listing
-from .engine import Engine, Job, run_job
-from .importing import import_table, values_of
+from ..harvest.addresses import host_of, without_secrets
+from ..harvest.failures import TEMPORARY
+from ..harvest.patterns import compiled
+from ..harvest.services import name_for, service_named
+from .engine import Engine
+from .identifying import identify_files
+from .importing import import_table
+from .listings import check_labels, write_listings
 from .problems import Problem, harvest_problems, name_problems
+from .yields import DryRun, Yield
+
+if TYPE_CHECKING:
+    from .ledger import Ledger
 
 log = logging.getLogger(__name__)
 
-_COST_A_FILE, _COST_A_BYTE = 1e-3, 1.5e-9  # seconds
-_STATS = pa.schema([("path", schemas.TEXT), ("size", schemas.WHOLE), ("modified", schemas.WHOLE)])
-_TO_IDENTIFY = """
-CREATE TABLE todo AS SELECT DISTINCT ON (path) path, s.size FROM stats s LEFT JOIN files f USING (path)
-WHERE f.size IS DISTINCT FROM s.size OR f.modified <> s.modified OR f.reason IN ('unreadable', 'missing', 'crashed')
-"""
+SOURCE_OPTIONS = tuple(name for name in Source.__struct_fields__ if name not in ("name", "location"))
+_LIMITS = ("languages", "max_items", "max_hours", "min_seconds", "max_seconds")
+_OWN_SPEAKERS = ("common-voice", "commons", "librivox")  # services whose ids mean the same person in every source
+Urls = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -43,165 +47,205 @@ class Harvested:
     files: int
     recordings: int
     new_files: int
+    fetched: Yield
     problems: list[Problem]
 
     def __str__(self) -> str:
-        return f"{self.recordings:,} recordings in {self.files:,} files; {self.new_files:,} files read now"
+        now = [f"{self.new_files:,} files read now"] * (self.new_files > 0 or not self.fetched.items)
+        now += [f"{self.fetched} fetched now"] * (self.fetched.items > 0)
+        waiting = sum(problem.reason in TEMPORARY for problem in self.problems)
+        lines = [f"{self.recordings:,} recordings in {self.files:,} files; {'; '.join(now)}", *self.fetched.refusals()]
+        return "\n".join(lines + [f"{waiting:,} failed for now; harvest again to try them"] * (waiting > 0))
 
 
 def harvest(
     corpus: Location,
     *sources: Location,
-    columns: Mapping[str, str] | None = None,
-    speakers: str | None = None,
-    licence: str | None = None,
+    dry_run: bool = False,
+    retry: bool = False,
     engine: Engine | None = None,
-) -> Harvested:
-    """Add files, folders, globs and tables to a corpus, or with none look again at those that it has.
+    **options: Any,
+) -> Harvested | DryRun:
+    """Add sources to a corpus, or with none look again at those that it has. Only what is new is fetched or read.
 
-    `columns` maps our column names to a table's headers. Sources given the same `speakers` name share their
-    speaker ids. `licence` is recorded for the rows that state none.
+    `options` are the fields of `corpus.settings.Source`. They are recorded for the sources named, or for all.
     """
-    locations = list(dict.fromkeys(map(listing.locate, sources)))
+    if stray := options.keys() - set(SOURCE_OPTIONS):
+        raise TypeError(f"harvest() got an unexpected keyword argument {min(stray)!r}")
+    locations, options = list(dict.fromkeys(map(_locate, sources))), _checked(options)
+    if dry_run:
+        existing = Corpus(corpus) if not locations or Store.at(corpus).exists(FILE) else None
+        return _dry_run(existing, _sources(existing, locations, options)[1], retry)
     with writing(corpus, create=bool(locations)) as opened:
-        known = {source.location: source for source in opened.settings.sources}
-        for location in locations:
-            source = known.get(location) or Source(_name(location, known.values()), location)
-            known[location] = changed(source, columns=columns or None, speakers=speakers, licence=licence)
-        chosen = [known[location] for location in locations or known]
-        if not chosen:
-            raise VoxmineError(f"{opened} has no sources. Name a file, a folder, a glob or a table.")
-        by_speaker = _list(opened, chosen)
-        opened.record(sources=list(known.values()))
-        new_files = _identify(opened, chosen, engine)
+        before = opened.settings.sources
+        every, chosen = _sources(opened, locations, options)
+        by_speaker, remote = _list_local(opened, chosen)
+        opened.record(sources=every)
+        fetched, failed = _fetch(opened, remote, before, engine, retry) if remote else (Yield(), [])
+        new_files = identify_files(opened, chosen, engine)
         with Catalogue(opened) as catalogue:
             for table in by_speaker:
                 import_table(catalogue, table, opened.settings.attributes)
-            counts = catalogue.rows(
+            files, recordings = catalogue.rows(
                 "SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id) FROM entries WHERE current"
-            )
-            problems = harvest_problems(catalogue)
+            )[0]
+            problems = failed + harvest_problems(catalogue)
     name_problems(problems)
-    if not counts[0][1]:
-        raise VoxmineError(f"No audio was found in {', '.join(source.location for source in chosen)}. Check the paths.")
-    return Harvested(counts[0][0], counts[0][1], new_files, problems)
+    if not recordings:
+        places = listed(without_secrets(source.location) for source in chosen)
+        remedy = ". ".join(fetched.refusals()) or (
+            "See the reasons above" if remote and problems else "Check the paths"
+        )
+        raise VoxmineError(f"No audio was {'taken from' if remote else 'found in'} {places}. {remedy}.")
+    return Harvested(files, recordings, new_files, fetched, problems)
+
+
+def _locate(source: Location) -> str:
+    name = os.fspath(source)
+    if name.lower().startswith("file://"):
+        name = urllib.parse.unquote(urllib.parse.urlsplit(name).path)
+    if not listing.is_remote(name):
+        return listing.locate(name)
+    return re.sub(r"^\w+(?=://)", lambda scheme: scheme[0].lower(), name.strip())
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("pattern"):
+        compiled(options["pattern"])
+    if options.get("service"):
+        service_named(options["service"])
+    if options.get("rttm"):
+        options["rttm"] = listing.locate(options["rttm"])
+    if names := options.get("languages"):
+        from ..harvest.languages import known_language
+
+        names = re.split(r"\s*,\s*", names if isinstance(names, str) else ",".join(names))
+        options["languages"] = [] if "any" in names else list(dict.fromkeys(map(known_language, names)))
+    changed(Source("checked", ""), **options)
+    return options | {"columns": options.get("columns") or None}
+
+
+def _sources(
+    corpus: Corpus | None, locations: Sequence[str], options: Mapping[str, Any]
+) -> tuple[list[Source], list[Source]]:
+    """All of the corpus's sources as they will be recorded, and those to harvest now."""
+    recorded = [_anchored(source, corpus) for source in corpus.settings.sources] if corpus else []
+    known = {source.location: source for source in recorded}
+    forgotten = Forgotten(corpus)
+    for location in locations or list(known):
+        if forgotten.has("source", location):
+            raise VoxmineError(f"{without_secrets(location)} was removed from this corpus for good. Leave it out.")
+        source = changed(known.get(location) or Source(_name(location, known.values()), location), **options)
+        service = source.service or name_for(location, local=not source.remote)
+        speakers = source.speakers or (service if service in _OWN_SPEAKERS else None)
+        known[location] = changed(source, service=service, speakers=speakers)
+    if not known:
+        raise VoxmineError(f"{corpus} has no sources. Name a file, a folder, a glob, a table or a URL.")
+    return list(known.values()), [known[location] for location in locations or known]
+
+
+def _anchored(source: Source, corpus: Corpus) -> Source:
+    """A path that someone typed into `voxmine.toml` is relative to that file."""
+
+    def whole(path: str | None) -> str | None:
+        return path and os.path.normpath(Path(corpus.store.root, Path(path).expanduser()))
+
+    return changed(source, location=None if source.remote else whole(source.location), rttm=whole(source.rttm))
 
 
 def _name(location: str, others: Iterable[Source]) -> str:
     """A short name for a source: what its speakers' ids are qualified with where two sources use the same ones."""
-    path, taken = Path(location), {source.name for source in others}
-    stem = re.sub(r"\W+", "-", stored_path(path.stem), flags=re.ASCII).strip("-")[:60] or "source"
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    words = stored_path(Path(location).stem)
+    if host_of(location):
+        words = f"{host_of(location)} {Path(urllib.parse.urlsplit(location).path).stem}".removeprefix("www.")
+    stem = re.sub(r"\W+", "-", words, flags=re.ASCII).strip("-")[:60] or "source"
+    names, taken = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2))), {s.name for s in others}
     return next(name for name in names if name not in taken)
 
 
-def _list(corpus: Corpus, sources: Sequence[Source]) -> list[Table]:
-    """Replace the sources' listings, all or none. Returns the tables that are about speakers and name no files."""
-    by_speaker, added, removed = list[Table](), list[str](), list[str]()
+def _table(source: Source) -> tuple[Table | None, Urls]:
+    """The source as a table, if it is one, and the URLs in it with their rows' licences."""
+    table = None if source.service else listing.table_at(source.location, source.columns)
+    rows = range(len(table)) if table else ()
+    return table, {url: table.cell("licence", row) for row in rows if table and (url := table.url(row))}
+
+
+def _list_local(corpus: Corpus, sources: Sequence[Source]) -> tuple[list[Table], list[tuple[Source, Urls | None]]]:
+    """Replace the listings that need no download, all or none.
+
+    Returns the tables that are about speakers and name no files, and the sources that have something to fetch.
+    """
+    by_speaker, remote, added, removed = list[Table](), list[tuple[Source, Urls | None]](), list[str](), list[str]()
     for source in sources:
-        earlier = corpus.log.shards(f"listings/{source.name}")
-        table = listing.table_at(source.location, source.columns)
+        table, urls = _table(source)
         if table is not None and "file" not in table.columns:
             by_speaker.append(table)
             continue
         if table is not None:
-            _check_labels(corpus, table)
-        absent = not listing.exists(source.location)
-        if absent:
-            log.warning("The source %s has gone. Its clips are kept.", source.location)
-        found = listing.files_at(source.location) if table is None else listing.rows_of(table)
-        rows: Iterator[dict[str, Any]] = (_row(source, item) for item in found)
-        if table is None:  # a file that has left a folder is remembered; a row taken out of a table is meant to go
-            rows = itertools.chain(rows, _remembered(corpus, earlier, everything=absent))
-        with ShardWriter(corpus.store, f"listings/{source.name}", schemas.LISTINGS) as writer:
-            while batch := list(itertools.islice(rows, 10_000)):
-                writer.add(pa.Table.from_pylist(batch, schemas.LISTINGS))
-        added, removed = added + writer.shards, removed + earlier
+            check_labels(corpus, table)
+        if source.remote or urls:
+            remote.append((source, urls or None))
+            continue
+        if not source.service and any(getattr(source, name) for name in _LIMITS):
+            log.warning("Limits apply to what a service lists. All of %s is taken.", source.location)
+        added, removed = added + write_listings(corpus, source, table), removed + corpus.log.shards(_listings(source))
     corpus.log.commit(added, removed)
-    return by_speaker
+    return by_speaker, remote
 
 
-def _row(source: Source, item: listing.Listing) -> dict[str, Any]:
-    place = {"name": stored_path(item.name), "path": stored_path(item.path), "gone": _stat(item.path) is None}
-    return vars(item) | place | {"source": source.name, "licence": item.licence or source.licence}
+def _listings(source: Source) -> str:
+    return f"listings/{source.name}"
 
 
-def _remembered(corpus: Corpus, shards: list[str], *, everything: bool) -> Iterator[dict[str, Any]]:
-    """Earlier listings whose files have gone, or all of them."""
-    for batch in corpus.store.dataset(shards, schemas.LISTINGS).to_batches():
-        gone = [_stat(real_path(path)) is None for path in batch["path"].to_pylist()]
-        batch = batch.set_column(batch.schema.get_field_index("gone"), "gone", pa.array(gone, pa.bool_()))
-        yield from (batch if everything else batch.filter(batch["gone"])).to_pylist()
+def _fetch(
+    corpus: Corpus,
+    remote: Sequence[tuple[Source, Urls | None]],
+    before: Sequence[Source],
+    engine: Engine | None,
+    retry: bool,
+) -> tuple[Yield, list[Problem]]:
+    """A new source that turns out to be a mistake is not kept. Returns what was wrong with those, too."""
+    from .fetching import Fetcher
+    from .ledger import Ledger
 
-
-def _stat(path: Path) -> os.stat_result | None:
-    try:
-        return path.stat()
-    except (OSError, ValueError):
-        return None
-
-
-def _check_labels(corpus: Corpus, table: Table) -> None:
-    """Say how each column was read, and refuse a value that its attribute cannot have."""
-    attributes = {attribute.key: attribute for attribute in corpus.settings.attributes}
-    for key in attributes.keys() & table.columns.keys():
-        values_of(table, Vocabulary(attributes[key], table.columns[key]))
-    readings = []
-    for key, header in table.headers.items():
-        meaning = key if key in MEANINGS else "labels" if key in attributes or key in WELL_KNOWN else "metadata"
-        readings.append(f"{header} as {meaning}")
-    log.info("%s: %s rows; read %s", table.path.name, f"{len(table):,}", ", ".join(readings))
-    blank = (table.where(i) for i in range(len(table)) if not table.cell("file", i))
-    name_problems((Problem(where, "skipped", "it names no file") for where in blank), "they name no file")
-
-
-def _identify(corpus: Corpus, sources: Sequence[Source], engine: Engine | None) -> int:
-    shards = [shard for source in sources for shard in corpus.log.shards(f"listings/{source.name}")]
-
-    def stats() -> Iterator[pa.RecordBatch]:
-        for batch in corpus.store.dataset(shards, schemas.LISTINGS).to_batches(columns=["path"]):
-            found = ((path, _stat(real_path(path))) for path in batch["path"].to_pylist())
-            rows = [{"path": path, "size": s.st_size, "modified": s.st_mtime_ns} for path, s in found if s]
-            yield pa.RecordBatch.from_pylist(rows, _STATS)
-
-    with Catalogue(corpus) as catalogue:
-        catalogue.offer("stats", pa.Table.from_batches(stats(), _STATS))
-        catalogue.rows(_TO_IDENTIFY)
-        count, size = catalogue.rows("SELECT count(*), coalesce(sum(size), 0) FROM todo")[0]
-        job = Job("harvest", count, "files", count * _COST_A_FILE + size * _COST_A_BYTE)
-        paths = (path for (path,) in catalogue.stream("SELECT path FROM todo ORDER BY path"))
-        crashed = functools.partial(_crashed, corpus.store)
-        for written in run_job(engine, job, functools.partial(identify, corpus.store), paths, if_lost=crashed):
-            corpus.log.commit(written)
-    return int(count)
-
-
-def identify(store: Store, paths: Sequence[str]) -> list[str]:
-    """On a worker: hash the files that hold audio, and note why each other one does not."""
-    rows = []
-    for path in paths:
-        row = _file_row(path)
+    on_workers = any(source.download == "workers" for source, _ in remote)
+    new = [source for source, _ in remote if source.remote and source.name not in {known.name for known in before}]
+    with contextlib.closing(Ledger(corpus, retry=retry)) as ledger:
         try:
-            row["claimed_seconds"] = claimed_seconds(str(real_path(path)))
-            row["recording_id"] = recording_id(real_path(path))
-        except AudioError as error:
-            row |= {"reason": error.reason, "detail": error.detail}
-        except OSError as error:
-            row |= {"reason": "unreadable", "detail": str(error.strerror)}
-        rows.append(row)
-    return store.write_shard("files", schemas.FILES, rows)
+            fetched = Fetcher(ledger, Forgotten(corpus), engine, on_workers=on_workers).fetch(remote)
+        except VoxmineError:
+            _drop(corpus, [source for source in new if not ledger.totals(source)[0]])
+            raise
+        finally:
+            _list_fetched(corpus, [source for source, _ in remote if source in corpus.settings.sources], ledger)
+        failures = {source.name: failure for source in new if (failure := ledger.mistake(source))}
+    _drop(corpus, [source for source in new if source.name in failures])
+    return fetched, [Problem(*failure) for failure in failures.values()]
 
 
-def _crashed(store: Store, path: str) -> list[str]:
-    row = _file_row(path) | {"reason": "crashed", "detail": "each worker that opened it died"}
-    return store.write_shard("files", schemas.FILES, [row])
+def _list_fetched(corpus: Corpus, sources: Sequence[Source], ledger: "Ledger") -> None:
+    added = [shard for source in sources for shard in write_listings(corpus, source, _table(source)[0], ledger)]
+    corpus.log.commit(added, [shard for source in sources for shard in corpus.log.shards(_listings(source))])
 
 
-def _file_row(path: str) -> dict[str, Any]:
-    stat = _stat(real_path(path))
-    return {
-        "path": path,
-        "size": stat and stat.st_size,
-        "modified": stat and stat.st_mtime_ns,
-        "checked": time.time_ns(),
-    }
+def _drop(corpus: Corpus, sources: Sequence[Source]) -> None:
+    if sources:
+        corpus.log.commit(remove=[shard for source in sources for shard in corpus.log.shards(f"items/{source.name}")])
+        corpus.record(sources=[source for source in corpus.settings.sources if source not in sources])
+
+
+def _dry_run(corpus: Corpus | None, sources: Sequence[Source], retry: bool) -> DryRun:
+    from .fetching import Fetcher
+    from .ledger import Ledger
+    from .listings import local_items
+
+    remote, local = list[tuple[Source, Urls | None]](), 0
+    for source in sources:
+        table, urls = _table(source)
+        remote += [(source, urls or None)] * bool(source.remote or urls)
+        if table is not None:
+            local += len({row.path for row in listing.rows_of(table) if not row.url})
+        elif not source.remote:
+            local += sum(1 for _ in (local_items(source) if source.service else listing.files_at(source.location)))
+    with contextlib.closing(Ledger(corpus, writes=False, retry=retry)) as ledger:
+        return DryRun(Fetcher(ledger, Forgotten(corpus), None, on_workers=False).fetch(remote), local)

@@ -37,6 +37,8 @@ class Inputs:
                 named = {row.row: row for row in listing.rows_of(table)}
                 for index, number in enumerate(table.numbers):
                     self.rows.append(row := named.get(number, Listing(number, "", table.path.parent)))
+                    if row.url:
+                        listing.locate(row.url)
                     self._items[id(row)] = f"{table.where(index)}: {row.name}"
             elif Path(location).is_file():
                 self.rows.append(Listing(1, stored_path(source), Path(location)))

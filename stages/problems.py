@@ -12,7 +12,13 @@ log = logging.getLogger(__name__)
 
 _NAMED = 10  # of each reason
 
-_ITEM = "coalesce(table_name || ', row ' || row || ': ' || name, path)"
+_ITEM = "coalesce(table_name || ', row ' || row || ': ' || name, CASE WHEN path LIKE 'audio/%' THEN name ELSE path END)"
+_ITEMS = """
+SELECT name, reason, detail FROM (
+    SELECT * EXCLUDE (metadata, cues) FROM items JOIN sources USING (source)
+    QUALIFY row_number() OVER (PARTITION BY source, key ORDER BY checked DESC) = 1
+) WHERE reason <> 'opened' ORDER BY rank, row
+"""
 _HARVEST = f"""
 SELECT {_ITEM}, CASE WHEN f.path IS NULL THEN 'missing' WHEN gone THEN 'gone' ELSE reason END,
        CASE WHEN f.path IS NULL THEN 'there is no file ' || path WHEN gone THEN 'its clips are kept, without audio'
@@ -27,7 +33,7 @@ WITH shared AS (SELECT * FROM entries WHERE current QUALIFY count(*) OVER (PARTI
      said AS (SELECT part_id, name, 'speaker' AS key, speaker_key AS value FROM shared JOIN speakers USING (alias)
               UNION ALL SELECT part_id, name, 'licence', licence FROM shared
               UNION ALL SELECT part_id, name, unnest(map_keys(metadata)), lower(unnest(map_values(metadata)))
-                        FROM shared)
+                        FROM shared WHERE trusted)
 SELECT string_agg(DISTINCT name, ' and ' ORDER BY name), 'disagreement',
        concat('one recording has the ', key, ' ', string_agg(DISTINCT value, ' and ' ORDER BY value), '; left out')
 FROM said GROUP BY part_id, key HAVING min(value) <> max(value) ORDER BY ALL
@@ -50,7 +56,7 @@ class Problem(NamedTuple):
 
 
 def harvest_problems(catalogue: "Catalogue") -> list[Problem]:
-    return [Problem(*row) for sql in (_HARVEST, _DISAGREEMENTS) for row in catalogue.rows(sql)]
+    return [Problem(*row) for sql in (_ITEMS, _HARVEST, _DISAGREEMENTS) for row in catalogue.rows(sql)]
 
 
 def extract_problems(catalogue: "Catalogue") -> list[Problem]:

@@ -20,7 +20,7 @@ def duration(seconds: float) -> str:
 class Progress:
     """Shown only where the `voxmine` logger passes INFO, as it does for commands."""
 
-    def __init__(self, name: str, total: float, unit: str) -> None:
+    def __init__(self, name: str, total: float | None, unit: str) -> None:
         self.name, self.total, self.unit, self.done = name, total, unit, 0.0
         self._started = self._shown = time.monotonic()
         self._bar: Any = None
@@ -50,6 +50,8 @@ class Progress:
 
     def _state(self, now: float) -> str:
         rate = max(self.done, 1e-9) / max(now - self._started, 1e-9)
+        if self.total is None:
+            return f"{self.done:,.0f} {self.unit}, {rate:,.1f} a second"
         left = f"{duration(max(self.total - self.done, 0) / rate)} left"
         if self.unit == AUDIO:
             return f"{duration(self.done)} of {duration(self.total)}, {rate:,.0f}x real time, {left}"

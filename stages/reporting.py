@@ -9,6 +9,7 @@ from ..corpus.errors import AudioError, listed
 from ..corpus.places import Places
 from ..corpus.recordings import Copy, intact
 from ..corpus.store import Location
+from ..harvest.addresses import without_secrets
 from .certificates import Certificate, certificate_of
 from .evidence import Evidence, answers_spent, attributes_in_use
 from .problems import Problem, extract_problems, harvest_problems
@@ -79,7 +80,7 @@ def status(corpus: Location) -> Status:
             if certificate := certificate_of(evidence)[0]:
                 certificates[attribute.name] = certificate
         problems = harvest_problems(catalogue) + extract_problems(catalogue) + _changed_since(catalogue)
-        sources = {source.name: source.location for source in opened.settings.sources}
+        sources = {source.name: without_secrets(source.location) for source in opened.settings.sources}
         spent = answers_spent(catalogue)
         return Status(
             str(opened), sources, files, recordings, waiting, catalogue.count, hours, speakers, sets, spent, tallies,
@@ -93,7 +94,8 @@ def _changed_since(catalogue: Catalogue) -> list[Problem]:
     sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
     for recording, copies in catalogue.stream(sql + " ORDER BY position"):
         try:
-            intact(recording, [Copy(*copy) for copy in copies])
+            if not any(Copy(*copy).stored for copy in copies):
+                intact(recording, [Copy(*copy) for copy in copies])
         except AudioError as error:
             problems.append(Problem(error.item, error.reason, error.detail))
     return problems

@@ -16,13 +16,13 @@ from .evidence import attributes_in_use, declare_all
 from .exporting import Exported, export
 from .extracting import Extracted, extract
 from .growing import Growth, grow
-from .harvesting import Harvested, harvest
+from .harvesting import SOURCE_OPTIONS, Harvested, harvest
 from .sets import BAGS, measured_sets
 
 log = logging.getLogger(__name__)
 
 _OPTIONS = {
-    "harvest": ("columns", "speakers", "licence"),
+    "harvest": (*SOURCE_OPTIONS, "retry"),
     "extract": ("sets", "segment", "descriptors", "pitch_range", "channel"),
     "codebook": ("size",),
     "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
@@ -60,6 +60,7 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
         read_table(options["oracle"])
 
     harvested = harvest(corpus, *sources, **of("harvest"))
+    assert isinstance(harvested, Harvested)
     extracted = extract(corpus, **of("extract"))
     opened = Corpus(corpus)
     bagged = (

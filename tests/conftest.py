@@ -6,6 +6,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
+import soundfile  # noqa: E402
+from standins import Track  # noqa: E402
 
 from voxmine import stages  # noqa: E402
 from voxmine.stages.demonstrating import synthesise  # noqa: E402
@@ -34,3 +36,15 @@ def _measured(voices, tmp_path_factory):
 def corpus(_measured, tmp_path):
     """A corpus of `voices` with eGeMAPS extracted: a copy, so it also shows that a corpus can be moved."""
     return shutil.copytree(_measured, tmp_path / "corpus")
+
+
+@pytest.fixture
+def tracks(voices):
+    """Ten recordings for a stand-in to serve, two from each of five speakers."""
+    paths = [voices / f"{speaker:02}-{clip:02}.flac" for speaker in range(5) for clip in range(2)]
+    return [Track(path.name, path.read_bytes(), soundfile.info(path).duration, speaker=path.name[:2]) for path in paths]
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("voxmine.harvest.web._FIRST_WAIT", 0.002)

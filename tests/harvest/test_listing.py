@@ -39,7 +39,8 @@ def test_a_glob_names_files_within_its_fixed_part(tree, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [("nowhere/*.wav", "no file or folder"), ("https://example.org/a.mp3", "is a URL")]
+    ("source", "message"),
+    [("nowhere/*.wav", "no file or folder"), ("https://example.org/a.mp3", "not on this machine")],
 )
 def test_a_source_that_is_not_there_is_refused(source, message):
     with pytest.raises(VoxmineError, match=message):

@@ -62,7 +62,7 @@ def test_a_tables_rows_give_spans_speakers_and_labels_and_its_faults_are_named_b
     (table := tmp_path / "list.csv").write_text(
         "Path;Who;start;end;Gender;emotion\naudio/a.wav;007;0;0,5;F;sad\naudio\\a.wav;007;1;;f;Sad\naudio/x.wav;7;;;m;\naudio/b.wav;7;5;6;m;\naudio/c.wav;7;;;m;n/a\n"
     )
-    corpus = built(tmp_path / "corpus", table, columns={"file": "path", "speaker": "who"}, licence="CC0-1.0")
+    corpus = built(tmp_path / "corpus", table, columns={"file": "path", "speaker": "who"}, own_licence="CC0-1.0")
     assert {p.item: p.reason for p in stages.status(corpus).problems} == {
         "list.csv, row 4: audio/x.wav": "missing",
         "list.csv, row 5: audio/b.wav": "span outside the audio",

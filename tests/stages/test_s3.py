@@ -45,3 +45,21 @@ def test_of_two_writers_on_s3_only_one_commits(bucket):
     first.log.commit()
     with pytest.raises(VoxmineError, match="Another command"):
         second.log.commit()
+
+
+def test_a_bucket_is_harvested_into_a_corpus_on_s3_and_again_where_it_changed(bucket, tracks, tmp_path):
+    fs, corpus = fsspec.filesystem("s3"), f"{bucket}/harvested"
+    fs.pipe({f"{bucket}/raw/{track.speaker}/{track.name}": track.data for track in tracks[:3]})
+    fs.pipe(f"{bucket}/raw/notes.txt", b"not audio")
+    assert stages.harvest(corpus, f"{bucket}/raw", pattern="{speaker}/*").problems == []
+    fs.pipe(f"{bucket}/raw/01/{tracks[2].name}", tracks[3].data)
+    assert stages.harvest(corpus).fetched.items == 1
+    assert sorted(fs.cat(fs.find(f"{corpus}/audio")).values()) == sorted(tracks[n].data for n in (0, 1, 3))
+    stages.extract(corpus)
+    stages.export(corpus, tmp_path / "out")
+    rows = read_export(tmp_path / "out")
+    assert (list(rows.speaker), rows.audio.notna().all(), stages.status(corpus).problems) == (
+        ["00", "00", "01"],
+        True,
+        [],
+    )
