@@ -226,6 +226,14 @@ def _problems(p: _Parser) -> None:
     p.add_argument("--problems", action="store_true", help="list every item that failed or was skipped")
 
 
+def _forget(p: _Parser) -> None:
+    p.add_argument("--speaker", dest="speakers", action="append", metavar="ID", help="as the export has it")
+    text = "its id, a clip's id, its path or its URL"
+    p.add_argument("--recording", dest="recordings", action="append", metavar="NAME", help=text)
+    p.add_argument("--source", dest="sources", action="append", metavar="NAME", help="its name or its location")
+    p.add_argument("--dry-run", action="store_true", help="count what would go, and change nothing")
+
+
 def _demo(p: _Parser) -> None:
     p.add_argument("corpus", metavar="CORPUS", nargs="?", default="demo-corpus", help="default: demo-corpus")
 
@@ -252,6 +260,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
              _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),
     "evaluate": ("test single- and multi-target models on unseen speakers", _corpus, _evaluate, _json, _engine),
     "predict": ("apply the corpus's models to new audio", _corpus, _sources("+"), _CSV, _columns, _threads),
+    "forget": ("remove speakers, recordings or sources for good", _corpus, _forget),
     "status": ("say what a corpus holds", _corpus, _json, _problems),
     "models fetch": ("fetch the speech detector, for machines that will be offline",),
 }

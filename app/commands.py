@@ -36,7 +36,7 @@ def execute(command: str, arguments: dict[str, Any]) -> None:
 def _call(command: str, arguments: dict[str, Any]) -> Any:
     stage = getattr(stages, _STAGES.get(command, command))
     positional = [arguments.pop("corpus")] if "corpus" in arguments and command != "features" else []
-    positional += arguments.pop("sources", [])
+    positional += arguments.pop("sources", []) if command != "forget" else []
     if command not in _HEAVY:
         return stage(*positional, **arguments)
     from ..cluster import DaskEngine

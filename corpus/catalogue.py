@@ -34,12 +34,14 @@ CREATE MACRO agreed(value) AS CASE WHEN min(value) = max(value) THEN min(value) 
 CREATE MACRO located(path) AS CASE WHEN path LIKE 'audio/%' THEN concat((FROM home), '/', path) ELSE path END;
 CREATE TABLE files AS
     SELECT * FROM every_file QUALIFY row_number() OVER (PARTITION BY path ORDER BY checked DESC) = 1;
-CREATE TABLE entries AS
+CREATE VIEW identified AS
     SELECT l.* EXCLUDE (cues), s.rank, s.speakers || '/' || l.speaker AS alias,
            f.recording_id, f.size, f.modified, f.claimed_seconds,
-           concat(f.recording_id, ':', nullif(l.start, 0), ':', l."end") AS part_id,
-           NOT gone OR bool_and(gone) OVER (PARTITION BY f.recording_id) AS current
+           concat(f.recording_id, ':', nullif(l.start, 0), ':', l."end") AS part_id
     FROM listings l JOIN sources s USING (source) JOIN files f USING (path) WHERE f.recording_id IS NOT NULL;
+CREATE TABLE entries AS
+    SELECT *, NOT gone OR bool_and(gone) OVER (PARTITION BY recording_id) AS current FROM identified
+    WHERE sha256('recording:' || recording_id) NOT IN (FROM forgotten);
 CREATE VIEW copies AS
     SELECT recording_id, list((located(path), size, modified) ORDER BY gone, rank, row) AS copies,
            min(rank::BIGINT << 40 | row) AS position, max(claimed_seconds) AS claimed_seconds
@@ -62,19 +64,58 @@ CREATE VIEW aliases AS SELECT alias, speaker_key FROM speakers
     UNION SELECT source || '/' || id, speaker_key FROM speakers JOIN entries USING (alias);
 """
 
+_LISTED = """
+CREATE TABLE listed AS
+SELECT clip_id, c.recording_id, c.start, c."end", min(position) AS position, arg_min(name, position) AS source,
+       arg_min(e.source, position) AS origin, agreed(s.speaker_key) AS speaker_key, agreed(s.speaker) AS speaker,
+       agreed(licence) AS licence, arg_min(credit, position) AS credit,
+       agreed(coalesce(metadata['feed'], metadata['channel'], metadata['uploader'])) AS outlet,
+       bool_or(local) AS local, bool_or(e.several OR (c.several AND alias IS NULL)) IS TRUE AS several,
+       CASE WHEN count(alias) = 0 THEN arg_min(voice, part_id) END AS voice,
+       CASE WHEN count(alias) = 0 THEN arg_min(voice_confidence, part_id) END AS voice_confidence,
+       any_value(snr) AS snr, any_value(clipping) AS clipping, any_value(bandwidth) AS bandwidth
+FROM cut c JOIN (SELECT *, rank::BIGINT << 40 | row AS position FROM entries WHERE current) e USING (part_id)
+LEFT JOIN speakers s USING (alias) GROUP BY clip_id, c.recording_id, c.start, c."end";
+"""
+
+# A clip that lies within a reposted span goes, if the original has clips there. What is known of it is then `heard`
+# on those, which may be copies in their turn.
 _CLIPS = """
+CREATE MACRO overlap(a, b, c, d) AS least(b, d) - greatest(a, c);
+CREATE TABLE moved AS
+WITH RECURSIVE within AS (
+    SELECT clip_id, original, shift, c.start + shift AS start, c."end" + shift AS "end", c."end" - c.start AS length
+    FROM listed c JOIN reposts r USING (recording_id)
+    WHERE overlap(c.start, c."end", r.start, r."end") >= 0.75 * length GROUP BY ALL
+), met AS (
+    SELECT w.clip_id, o.clip_id AS target, overlap(w.start, w."end", o.start, o."end") AS shared,
+           shared >= greatest(0.5 * least(length, o."end" - o.start), 0.2 * (o."end" - o.start)) AS counts
+    FROM within w JOIN listed o ON o.recording_id = original AND o.start < w."end" AND o."end" > w.start
+    QUALIFY sum(shared) OVER (PARTITION BY w.clip_id, original, shift) >= 0.5 * length
+), chain AS (
+    SELECT clip_id, target, counts FROM met
+    UNION SELECT c.clip_id, m.target, c.counts AND m.counts FROM chain c JOIN met m ON c.target = m.clip_id
+)
+SELECT clip_id, target, bool_or(counts) AS counts FROM chain
+WHERE target NOT IN (SELECT clip_id FROM met) GROUP BY ALL;
 CREATE TABLE clips AS
-SELECT (row_number() OVER (ORDER BY position, start, "end", clip_id) - 1)::INTEGER AS number, * EXCLUDE (position)
-FROM (
-    SELECT clip_id, c.recording_id, c.start, c."end", min(rank::BIGINT << 40 | row) AS position,
-           arg_min(name, rank::BIGINT << 40 | row) AS source,
-           arg_min(e.source, rank::BIGINT << 40 | row) AS origin, agreed(s.speaker_key) AS speaker_key,
-           agreed(s.speaker) AS speaker, agreed(licence) AS licence, arg_min(credit, rank::BIGINT << 40 | row) AS credit,
-           bool_or(local) AS local, bool_or(e.several) AS several,
-           any_value(snr) AS snr, any_value(clipping) AS clipping, any_value(bandwidth) AS bandwidth,
-           agreed(coalesce(metadata['feed'], metadata['channel'], metadata['uploader'])) AS outlet
-    FROM cut c JOIN entries e USING (part_id) LEFT JOIN speakers s USING (alias) WHERE current GROUP BY ALL
-);
+SELECT (row_number() OVER (ORDER BY position, start, "end", clip_id) - 1)::INTEGER AS number,
+       l.* EXCLUDE (position) REPLACE (coalesce(l.speaker_key, r.speaker_key) AS speaker_key,
+                                       coalesce(l.speaker, r.speaker) AS speaker, l.local OR r.local IS TRUE AS local)
+FROM listed l ANTI JOIN moved USING (clip_id)
+LEFT JOIN (SELECT target AS clip_id, agreed(speaker_key) AS speaker_key, agreed(speaker) AS speaker,
+                  bool_or(local) AS local FROM moved JOIN listed USING (clip_id) WHERE counts GROUP BY 1
+) r USING (clip_id);
+CREATE TABLE moved_clips AS
+    SELECT number, l.clip_id, l.recording_id, l.start, l."end" FROM moved m JOIN listed l USING (clip_id)
+    JOIN clips ON clips.clip_id = target WHERE counts;
+CREATE VIEW heard AS SELECT number, clip_id, recording_id, start, "end" FROM clips UNION ALL FROM moved_clips;
+CREATE TABLE copied_from AS
+    WITH totals AS (SELECT recording_id, count(*) AS total FROM listed GROUP BY 1)
+    SELECT l.recording_id, c.recording_id AS original, count(DISTINCT l.clip_id) / any_value(total) AS share
+    FROM moved JOIN listed l USING (clip_id) JOIN totals USING (recording_id) JOIN clips c ON c.clip_id = target
+    GROUP BY ALL;
+DROP TABLE listed;
 """
 
 _SOURCES = pa.schema(dict.fromkeys(("source", "speakers", "table_name"), schemas.TEXT) | {"rank": schemas.WHOLE})
@@ -86,7 +127,7 @@ def _source_row(rank: int, source: Source) -> dict[str, object]:
 
 
 class Catalogue:
-    """SQL over `listings`, `files`, `entries`, `copies`, `speakers`, `parts`, `cut`, `clips` and `votes`."""
+    """SQL over `listings`, `files`, `entries`, `copies`, `speakers`, `parts`, `cut`, `clips`, `heard` and `votes`."""
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
@@ -104,12 +145,16 @@ class Catalogue:
         self.offer_table("every_file", "files", schemas.FILES)
         self.offer_table("parts", f"parts/{corpus.cutting}", schemas.PARTS)
         self.offer_table("cut", f"clips/{corpus.cutting}", schemas.CLIPS)
+        self.offer(
+            "reposts", corpus.read("reposts", schemas.REPOSTS)[: 0 if corpus.settings.extract.keep_reposts else None]
+        )
+        self.offer("forgotten", corpus.read("forgotten", schemas.FORGOTTEN))
         self.offer_table("problems", "problems", schemas.PROBLEMS)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as failing:
             failing.push(self.__exit__)
-            self._db.execute(_ENTRIES + _SPEAKERS + _CLIPS)
+            self._db.execute(_ENTRIES + _SPEAKERS + _LISTED + _CLIPS)
             failing.pop_all()
         return self
 

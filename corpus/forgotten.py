@@ -7,7 +7,7 @@ from . import schemas
 from .corpus import Corpus
 
 TABLE = "forgotten"
-Kind = Literal["recording", "speaker", "item", "source"]
+Kind = Literal["recording", "shared", "speaker", "item", "source"]
 
 
 def mark(kind: Kind, name: str) -> str:
@@ -18,9 +18,6 @@ def mark(kind: Kind, name: str) -> str:
 class Forgotten:
     def __init__(self, corpus: Corpus | None) -> None:
         self._marks = set(corpus.read(TABLE, schemas.FORGOTTEN)["mark"].to_pylist() if corpus else ())
-
-    def __bool__(self) -> bool:
-        return bool(self._marks)
 
     def has(self, kind: Kind, name: str | None) -> bool:
         return bool(self._marks and name and mark(kind, name) in self._marks)

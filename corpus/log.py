@@ -34,8 +34,8 @@ class Log:
         return shard in self._shards
 
     def shards(self, table: str) -> list[str]:
-        """The shards of a table, or of all the tables under a name, oldest first."""
-        prefix = f"tables/{table}/"
+        """The shards of a table, or of all the tables under a name, or of all, oldest first."""
+        prefix = f"tables/{table}/" if table else ""
         return [shard for shard in self._shards if shard.startswith(prefix)]
 
     def commit(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:

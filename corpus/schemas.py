@@ -35,6 +35,7 @@ PARTS = _schema(
 )
 CLIPS = _schema(
     clip_id=TEXT, part_id=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE, snr=REAL, clipping=REAL, bandwidth=REAL,
+    voice=TEXT, voice_confidence=REAL, several=FLAG,
 )  # fmt: skip
 REPOSTS = _schema(recording_id=TEXT, start=WHOLE, end=WHOLE, original=TEXT, shift=WHOLE)
 MEASURED = _schema(clip_id=TEXT, recording_id=TEXT)  # the columns that features and descriptors share

@@ -17,13 +17,20 @@ log = logging.getLogger(__name__)
 SPLITS = ("train", "validation", "test")
 SHARES = np.array([0.8, 0.1, 0.1])
 
-# Even a speaker id that two tables disagree on ties its recording to that speaker's others.
+# Even a speaker id that two tables disagree on ties its recording to that speaker's others, and so does one that a
+# repost has. A recording that is largely a repost stays with its original; a shared jingle ties nothing.
 _TIES = """
-SELECT DISTINCT 'recording:' || recording_id AS recording, 'speaker:' || s.speaker_key AS member
-FROM entries JOIN speakers s USING (alias) WHERE recording_id IN (SELECT recording_id FROM clips)
+WITH present AS (SELECT DISTINCT recording_id FROM clips),
+     kin AS (SELECT recording_id, original FROM copied_from WHERE share >= 0.2),
+     voices AS (SELECT recording_id, speaker_key FROM entries JOIN speakers USING (alias))
+SELECT 'recording:' || recording_id AS recording, 'speaker:' || speaker_key AS member FROM (
+    FROM voices SEMI JOIN present USING (recording_id) UNION SELECT recording_id, speaker_key FROM clips
+    UNION SELECT original, speaker_key FROM voices JOIN kin USING (recording_id)
+) WHERE speaker_key NOT NULL
 UNION SELECT 'recording:' || recording_id, 'outlet:' || outlet FROM clips
       WHERE outlet IS NOT NULL AND (speaker IS NULL OR local)
-UNION SELECT 'recording:' || recording_id, 'recording:' || recording_id FROM clips
+UNION SELECT 'recording:' || original, 'recording:' || recording_id FROM kin
+UNION SELECT 'recording:' || recording_id, 'recording:' || recording_id FROM present
 """
 
 

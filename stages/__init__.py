@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .exporting import export
     from .extracting import extract, fetch_models
     from .featuring import features
+    from .forgetting import forget
     from .growing import grow
     from .harvesting import harvest
     from .importing import import_labels
@@ -29,6 +30,7 @@ __all__ = [
     "extract",
     "features",
     "fetch_models",
+    "forget",
     "grow",
     "harvest",
     "import_labels",
@@ -47,6 +49,7 @@ __getattr__ = exports(
         "exporting": ["export"],
         "extracting": ["extract", "fetch_models"],
         "featuring": ["features"],
+        "forgetting": ["forget"],
         "growing": ["grow"],
         "harvesting": ["harvest"],
         "importing": ["import_labels"],

@@ -25,6 +25,7 @@ from ..harvest.failures import TEMPORARY
 from ..harvest.patterns import compiled
 from ..harvest.services import name_for, service_named
 from .engine import Engine
+from .erasing import keep_out
 from .identifying import identify_files
 from .importing import import_table
 from .listings import check_labels, write_listings
@@ -83,6 +84,8 @@ def harvest(
         opened.record(sources=every)
         fetched, failed = _fetch(opened, remote, before, engine, retry) if remote else (Yield(), [])
         new_files = identify_files(opened, chosen, engine)
+        if kept_out := keep_out(opened):
+            log.info("%s files or rows are left out, since they were forgotten", f"{kept_out:,}")
         with Catalogue(opened) as catalogue:
             for table in by_speaker:
                 import_table(catalogue, table, opened.settings.attributes)
