@@ -21,9 +21,11 @@ from ..features.declare import from_declaration
 from ..features.sets import STANDARD, feature_set
 from ..features.speech import check_detector, fetch_detector
 from .engine import Engine, Job, run_job
+from .fingerprinting import FINGERPRINTS, fingerprints_table
 from .measuring import DETECTOR, Outcome, Recipe, Recording, measure
 from .problems import Problem, extract_problems, name_problems
 from .progress import AUDIO, duration
+from .reposts import find_reposts
 from .sets import BAGS, SetSpec, measured_sets
 
 _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
@@ -31,13 +33,17 @@ _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
 
 @dataclass(frozen=True)
 class Extracted:
+    """`reposts` counts the recordings that are copies of others, in whole or in part."""
+
     clips: int
     seconds: float
     new_clips: int
     problems: list[Problem]
+    reposts: int = 0
 
     def __str__(self) -> str:
-        return f"{self.clips:,} clips, {duration(self.seconds)} of speech; {self.new_clips:,} measured now"
+        reposts = f"; reposts in whole or in part: {self.reposts:,}" if self.reposts else ""
+        return f"{self.clips:,} clips, {duration(self.seconds)} of speech; {self.new_clips:,} measured now{reposts}"
 
 
 def extract(
@@ -48,19 +54,31 @@ def extract(
     descriptors: bool | None = None,
     pitch_range: tuple[float, float] | None = None,
     channel: int | Literal["mix"] | None = None,
+    keep_reposts: bool | None = None,
     engine: Engine | None = None,
 ) -> Extracted:
-    """Cut the recordings into clips and measure them. Only what is missing is done.
+    """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
 
     `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
     """
     with writing(corpus) as opened:
-        record_extract(opened, sets, segment=segment, descriptors=descriptors, pitch_range=pitch_range, channel=channel)
+        record_extract(
+            opened,
+            sets,
+            segment=segment,
+            descriptors=descriptors,
+            pitch_range=pitch_range,
+            channel=channel,
+            keep_reposts=keep_reposts,
+        )
         settings = opened.settings.extract
         specs = tuple(SetSpec.of(opened, name) for name in measured_sets(opened))
         for spec in specs:
             spec.resolve()
-        recipe = Recipe(opened.store, specs, settings.descriptors, settings.segment, settings.channel, opened.cutting)
+        fingerprints = None if settings.keep_reposts else fingerprints_table(opened)
+        recipe = Recipe(
+            opened.store, specs, settings.descriptors, settings.segment, settings.channel, opened.cutting, fingerprints
+        )
         new_clips, passing = 0, list[Problem]()
         with Catalogue(opened) as catalogue:
             job, recordings = _plan(catalogue, recipe)
@@ -73,6 +91,7 @@ def extract(
         opened.replace_table(
             "problems", opened.store.write_shard("problems", schemas.PROBLEMS, [p._asdict() for p in passing])
         )
+        reposts = 0 if settings.keep_reposts else find_reposts(opened, engine)
         with Catalogue(opened) as catalogue:
             problems, extracted = extract_problems(catalogue), catalogue.count
             seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
@@ -81,7 +100,7 @@ def extract(
         from .bagging import codebook
 
         codebook(corpus, engine=engine)
-    return Extracted(extracted, seconds, new_clips, problems)
+    return Extracted(extracted, seconds, new_clips, problems, reposts)
 
 
 def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **options: object) -> None:
@@ -123,14 +142,16 @@ def provide_detector(corpus: Corpus) -> None:
 
 
 def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording]]:
-    """The recordings that have a part to cut or a clip that some table lacks."""
+    """The recordings that have a part to cut, a clip that some table lacks, or clips but no fingerprint."""
     tables = [f"done{number}" for number in range(len(recipe.tables))]
     for name, table in zip(tables, recipe.tables, strict=True):
         catalogue.offer_table(name, table, schemas.MEASURED)
     lacking = " OR ".join(f"clip_id NOT IN (SELECT clip_id FROM {name})" for name in tables)
+    catalogue.offer_table("fingerprints", fingerprints_table(catalogue.corpus), FINGERPRINTS)
+    fingerprinted = "recording_id IN (SELECT recording_id FROM fingerprints)" if recipe.fingerprints else "true"
     catalogue.rows(f"""
-        CREATE TABLE todo AS SELECT recording_id, copies, position, parts, clips,
-            greatest(claimed_seconds, listed, cut) + 0.5 AS seconds FROM
+        CREATE TABLE todo AS SELECT recording_id, copies, position, parts, clips, {fingerprinted} AS fingerprinted,
+            greatest(claimed_seconds, listed, cut, 0) + 0.5 AS seconds FROM
             (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end")) AS parts,
                     sum(least("end", claimed_seconds) - coalesce(start, 0)) FILTER (start > 0 OR "end" > 0) AS listed
              FROM entries ANTI JOIN parts USING (part_id) WHERE current GROUP BY 1)
@@ -138,6 +159,7 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
             (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips,
                     sum("end" - start) / 16000 AS cut
              FROM clips WHERE {lacking} GROUP BY 1) USING (recording_id)
+        FULL JOIN (SELECT DISTINCT recording_id FROM cut WHERE NOT ({fingerprinted})) USING (recording_id)
         JOIN copies USING (recording_id)""")
     count, seconds = catalogue.rows("SELECT count(*), coalesce(sum(seconds), 0) FROM todo")[0]
     joins = " ".join(
@@ -149,12 +171,13 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     def recordings() -> Iterator[Recording]:
         # Very long recordings go first, so that none is left to hold up the end.
         rows = catalogue.stream(f"""
-            SELECT recording_id, copies, seconds, parts, clips, {", ".join(tables)} FROM todo {joins}
+            SELECT recording_id, copies, seconds, parts, clips, fingerprinted, {", ".join(tables)} FROM todo {joins}
             ORDER BY (seconds // 3600)::INTEGER DESC, position""")
-        for recording, copies, length, parts, clips, *done in rows:
+        for recording, copies, length, parts, clips, fingerprinted, *done in rows:
             in_order = sorted(parts or [], key=lambda part: part[1] or 0)
             held = {table: ids or [] for table, ids in zip(recipe.tables, done, strict=True)}
-            yield Recording(recording, [Copy(*copy) for copy in copies], length, in_order, clips or [], held)
+            paths = [Copy(*copy) for copy in copies]
+            yield Recording(recording, paths, length, in_order, clips or [], held, fingerprinted)
 
     return Job("extract", seconds, AUDIO, seconds * _COST_A_SECOND + count * _COST_A_FILE), recordings()
 

@@ -1,4 +1,4 @@
-"""What a worker does for `extract`: decode each recording once, cut it, measure its clips, and write shards."""
+"""What a worker does for `extract`: decode each recording once, fingerprint and cut it, and measure its clips."""
 
 import contextlib
 import functools
@@ -17,7 +17,10 @@ from ..corpus.recordings import Copy, open_recording
 from ..corpus.store import ShardWriter, Store
 from ..features.cutting import find_clips
 from ..features.extractor import Extractor, column_names
+from ..features.fingerprints import fingerprint
+from ..features.quality import quality
 from ..features.speech import MODEL, Detector, check_detector
+from .fingerprinting import FINGERPRINTS, as_row
 from .problems import Problem
 from .sets import SetSpec
 
@@ -39,11 +42,12 @@ class Recording:
     parts: list[tuple[str, float | None, float | None]]
     clips: list[tuple[str, int, int]]
     done: dict[str, list[str]]
+    fingerprinted: bool
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`cutting` is the key of the tables of parts and clips."""
+    """`cutting` is the key of the tables of parts and clips; `fingerprints` is their table, if they are wanted."""
 
     store: Store
     sets: tuple[SetSpec, ...]
@@ -51,6 +55,7 @@ class Recipe:
     segment: str
     channel: int | None
     cutting: str
+    fingerprints: str | None
 
     @property
     def tables(self) -> list[str]:
@@ -66,7 +71,7 @@ class Outcome:
 
 
 def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
-    outcome, parts, clips = Outcome(), [], []
+    outcome, parts, clips, fingerprints = Outcome(), [], [], []
     with contextlib.ExitStack() as stack:
         writers = {
             table: stack.enter_context(ShardWriter(recipe.store, table, _schema(spec, table.partition("/")[0])))
@@ -77,6 +82,8 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
         for recording in recordings:
             try:
                 with open_recording(recording.id, recording.copies, channel=recipe.channel) as audio:
+                    if recipe.fingerprints and not recording.fingerprinted:
+                        fingerprints.append(as_row(recording.id, fingerprint(audio.samples)))
                     spans = {clip: (start, end) for clip, start, end in recording.clips}
                     for part in recording.parts:
                         row, found = _cut(recipe, recording.id, audio, *part)
@@ -96,6 +103,8 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
     outcome.shards += [shard for writer in writers.values() for shard in writer.shards]
     outcome.shards += recipe.store.write_shard(f"parts/{recipe.cutting}", schemas.PARTS, parts)
     outcome.shards += recipe.store.write_shard(f"clips/{recipe.cutting}", schemas.CLIPS, clips)
+    if recipe.fingerprints:
+        outcome.shards += recipe.store.write_shard(recipe.fingerprints, FINGERPRINTS, fingerprints)
     return outcome
 
 
@@ -114,8 +123,11 @@ def _cut(
         found = speech_in(span, None if recipe.segment == "none" else detector_of(recipe.store), recipe.segment)
     except AudioError as error:
         return row | _failed(part, recording, error), []
-    clips = [{"clip_id": schemas.clip_id(recording, a, b), "start": a, "end": b} for a, b in found]
-    return row, [clip | {"part_id": part, "recording_id": recording} for clip in clips]
+    return row, [
+        {"clip_id": schemas.clip_id(recording, a, b), "part_id": part, "recording_id": recording, "start": a, "end": b}
+        | quality(Span(audio.samples, a, b))._asdict()
+        for a, b in found
+    ]
 
 
 def speech_in(span: Span, detector: Detector | None, segment: str) -> list[tuple[int, int]]:
