@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,15 +62,21 @@ def check_detector(model: bytes, name: str) -> bytes:
     return model
 
 
+def load_model(model: bytes) -> Any:
+    """An ONNX model on one thread. The defaults fail in a job that is bound to some of the CPUs."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # errors are raised, and need not be printed too
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class Detector:
     """Holds no state between calls, so one serves any number of files and threads."""
 
     def __init__(self, model: bytes) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._session = load_model(model)
 
     def probabilities(self, samples: Samples, *, at_once: int = _BLOCK // STEP) -> Iterator[np.ndarray]:
         """The probability of speech in each `STEP` samples, `at_once` of them at a time."""
