@@ -55,7 +55,7 @@ def pieces_of(timbres: Sequence[Timbre], whiten: Matrix) -> list[list[Piece]]:
     drafts = [(clip, _by_shifts(clip)) for clip in clips]
     seconds = np.concatenate([np.diff(clip.seconds[cuts]) for clip, cuts in drafts])
     vectors = np.vstack([np.diff(clip.sums[cuts], axis=0) for clip, cuts in drafts]) / seconds[:, None]
-    voices = centres_of(vectors, seconds, cluster(vectors, seconds)[0])[0]
+    voices = centres_of(vectors, seconds, cluster(vectors, seconds, one_clip=len(clips) == 1)[0])[0]
     return [_by_voices(timbre, clip, voices) for timbre, clip in zip(timbres, clips, strict=True)]
 
 

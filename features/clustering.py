@@ -16,21 +16,26 @@ _ALIGNED = 2.0  # and more by this factor of their cosine, where they lie to the
 _FEW = 8  # voices; more lie closer together
 _BATCH = 256  # stretches that are clustered at once, with at most as many of the latest clusters
 _ODDS, _DISTANCE, _PLAINNESS = 5.0, 3.2, 2.8  # the terms of a confidence's log odds
-_UNCLEAR = 1.7  # the spread, over that of chance, of one lively voice or of a few similar ones
+
+# The excess is a recording's spread over what chance gives one voice.
+_ONE_VOICE = 1.5, 2.5  # below it, distances count for less; the few pieces of one clip were cut so as to differ
+_UNCLEAR = 1.7  # one lively voice, or a few similar ones
 
 
-def cluster(vectors: Matrix, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cluster(vectors: Matrix, seconds: np.ndarray, *, one_clip: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Each stretch's cluster, numbered from zero, and the chance that it is of that cluster's main speaker."""
     weights = (_ENOUGH * seconds / (_ENOUGH + seconds)).astype(F32)
     directions = vectors - weights @ vectors / weights.sum()
     squares = np.vecdot(directions, directions)
     directions /= np.sqrt(squares + F32(1e-12))[:, None]
     spread = float(np.median(squares))
+    excess = spread * float(np.median(weights)) * len(weights) / max(len(weights) - 1, 1)
+    spread *= min(excess / _ONE_VOICE[one_clip], 1) ** 2
     voices = _in_batches(directions, weights, spread)
     if (crowd := (voices.max() + 1) / _FEW) > 1:
         voices = _in_batches(directions, weights, spread * min(crowd, 3) ** (1 / 3))
     voices = _nearest(directions, centres_of(directions, weights, voices)[0])
-    return voices, _confidence(directions, weights, voices, spread)
+    return voices, _confidence(directions, weights, voices, excess)
 
 
 def centres_of(vectors: Matrix, weights: np.ndarray, voices: np.ndarray) -> tuple[Matrix, np.ndarray]:
@@ -73,7 +78,7 @@ def _agglomerate(centres: Matrix, weights: np.ndarray, spread: float) -> np.ndar
     def costs_of(rows: np.ndarray | int) -> np.ndarray:
         """Ward's cost of a merge with each cluster, or infinity where that is another voice."""
         distance = squares[rows] + squares - 2 * products[rows, everyone]
-        cosine = products[rows, everyone] / np.sqrt(squares[rows] * squares + F32(1e-12))
+        cosine = products[rows, everyone] / np.sqrt(np.abs(squares[rows] * squares) + F32(1e-12))
         doubt = 1 / weights[rows] + 1 / weights
         near = spread * distance < (_APART + _CHANCE * doubt) * (1 + _ALIGNED * np.maximum(cosine, 0))
         return np.where(near & alive & (everyone != rows), distance / doubt, F32(np.inf))
@@ -96,13 +101,12 @@ def _nearest(directions: Matrix, centres: Matrix) -> np.ndarray:
     return _renumbered(np.concatenate(found))
 
 
-def _confidence(directions: Matrix, weights: np.ndarray, voices: np.ndarray, spread: float) -> np.ndarray:
+def _confidence(directions: Matrix, weights: np.ndarray, voices: np.ndarray, excess: float) -> np.ndarray:
     """The odds fall with the distance from the cluster's centre and with the number of clusters.
 
     They rise the more plainly the recording's spread is that of one voice, or that of very different ones.
     """
     centres, count = centres_of(directions, weights, voices)[0], len(voices)
     distances = np.concatenate([np.square(directions[i] - centres[voices[i]]).sum(axis=1) for i in _batches(count)])
-    excess = max(spread * float(np.median(weights)) * count / max(count - 1, 1), 1.0)
-    odds = _ODDS - _DISTANCE * distances - np.log(len(centres)) + _PLAINNESS * abs(np.log(excess / _UNCLEAR))
+    odds = _ODDS - _DISTANCE * distances - np.log(len(centres)) + _PLAINNESS * abs(np.log(max(excess, 1) / _UNCLEAR))
     return np.where(np.bincount(voices)[voices] > 1, 1 / (1 + np.exp(-odds)), 1.0)
