@@ -31,7 +31,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     """With no `classes`, any value is a class. With `guess` off, no model ever labels it.
 
     With a `background` class, any other label for a recording of several clips holds for some of them, and the rest
-    are background. A number is right if it is within `tolerance`.
+    are background. A number is right if it is within `tolerance`. Without `built_in_rules`, only the user's vote.
     """
 
     name: str
@@ -41,6 +41,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     guess: bool = True
     background: str | None = None
     tolerance: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    built_in_rules: bool = True
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w-]{0,63}", self.name) or column_key(self.name) in RESERVED:
@@ -79,6 +80,10 @@ def declare(text: str, known: Iterable[Attribute] = ()) -> Attribute:
     if len(parts) == 3:
         changes["classes"] = tuple(dict.fromkeys(filter(None, map(str.strip, parts[2].split(",")))))
     return msgspec.structs.replace(earlier, **changes)
+
+
+def is_blank(text: str) -> bool:
+    return text.casefold() in _BLANKS
 
 
 def parse_number(text: str) -> float:
@@ -124,12 +129,12 @@ class Vocabulary:
         return wider
 
     def _blank(self, text: str) -> bool:
-        return text.casefold() in _BLANKS and text.casefold() not in self._spellings
+        return is_blank(text) and text.casefold() not in self._spellings
 
     def _words(self, text: str) -> list[str]:
         if self.attribute.kind == "class":
             return [] if self._blank(text.strip()) else [text.strip()]
-        words = map(str.strip, re.split(r"[;,|]", text))
+        words = map(str.strip, re.split(r"[;,|\n]", text))
         return [word for word in words if not self._blank(word) and word.casefold() != NO_TAGS]
 
     def value(self, text: str | None, where: str) -> str | None:

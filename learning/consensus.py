@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-NONE, HUMAN, IMPORTED, SPEAKER, MODEL = range(5)
-ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "model"], object)
+NONE, HUMAN, IMPORTED, SPEAKER, METADATA, MODEL = range(6)
+ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "metadata", "model"], object)
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,12 @@ class Labels:
         return cls(np.full(size, None, object), np.zeros(size, np.int8), np.full(size, np.nan), np.zeros(size, bool))
 
     @property
+    def weak(self) -> np.ndarray:
+        return (self.origins == METADATA) | (self.origins == MODEL)
+
+    @property
     def trusted(self) -> np.ndarray:
-        return (self.origins != NONE) & (self.origins != MODEL)
+        return (self.origins != NONE) & ~self.weak
 
 
 def resolve(

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .blending import Blend
+from .hearsay import Hearsay
 from .model import Calibration, Expansion, Model
+from .outcomes import Outcomes
 from .process import Kernel
 from .space import Basis, Points, Scale
 from .targets import Classes, Numbers, Tags
@@ -25,13 +28,17 @@ class Labeller:
     """`together` needs several clips of a speaker, and is None if the corpus has none; `alone` takes any clip."""
 
     space: Space
-    together: Model | None
-    alone: Model
+    together: Model | Blend | None
+    alone: Model | Blend
 
 
 _RECORDS = {
     record.__name__: record
-    for record in (Basis, Calibration, Classes, Expansion, Kernel, Labeller, Model, Numbers, Points, Scale, Space, Tags)
+    for records in (
+        (Basis, Points, Scale, Space, Classes, Numbers, Tags),
+        (Calibration, Expansion, Kernel, Model, Blend, Hearsay, Outcomes, Labeller),
+    )
+    for record in records
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..corpus.attributes import Attribute
+from .blending import Blended, Blender
 from .instances import Bag, witnesses
 from .model import Fit, Pool, fit_model
 from .process import Kernel
@@ -22,7 +23,8 @@ _PATIENCE = 100, 10  # answers, and more for each class, before a model that onl
 class Learner:
     """One attribute's state. A row of `pool` is a clip or a speaker, and stands for `sizes` clips.
 
-    `scale` is the corpus's unlabelled clips over the pool's. `closed` rows cannot be asked about.
+    `scale` is the corpus's unlabelled clips over the pool's. `closed` rows cannot be asked about. `base` is the fit
+    to trusted labels alone, which is all of `fit` unless a `blender` holds weak votes.
     """
 
     attribute: Attribute
@@ -34,18 +36,25 @@ class Learner:
     scale: float = 1.0
     closed: set[int] = field(default_factory=set)
     bags: Sequence[Bag] = ()
-    fit: Fit | None = None
+    blender: Blender | None = None
+    base: Fit | None = None
+    fit: Fit | Blended | None = None
 
     def refit(self, *, final: bool = False, teaching: bool = True) -> None:
-        if not (self.labels or self.bags) or not self.attribute.guess:
+        if not self.attribute.guess:
             return
+        if self.labels or self.bags:
+            self.base = self._fit_base(final, teaching)
+        self.fit = self.blender.fit(self.labels, self.base) if self.blender else self.base
+
+    def _fit_base(self, final: bool, teaching: bool) -> Fit:
         target = target_of(self.attribute, self.classes, list(self.labels.values()))
         inferred, trust = dict[int, str](), 1.0
         if self.bags and isinstance(target, Classes) and self.attribute.background:
             inferred, trust = witnesses(self.pool, self.labels, self.bags, target, self.attribute.background)
-        start = self.fit.kernel if self.fit and not final else None
-        self.fit = fit_model(self.pool, inferred | self.labels, target, final=final, teaching=teaching, start=start)
-        self.fit = replace(self.fit, model=replace(self.fit.model, trust=trust * self.fit.model.trust))
+        start = self.base.kernel if self.base and not final else None
+        fit = fit_model(self.pool, inferred | self.labels, target, final=final, teaching=teaching, start=start)
+        return replace(fit, model=replace(fit.model, trust=trust * fit.model.trust))
 
     @property
     def open(self) -> np.ndarray:

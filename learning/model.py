@@ -1,7 +1,7 @@
 """A model of one attribute: fitted to labelled points among a pool of unlabelled ones, and calibrated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from .space import F32, Points
 from .targets import Classes, Guesses, Target
 from .teaching import teach
 
-_FOLDS = 10
+FOLDS = 10
 _TEACH_FROM, _TEACH_UP_TO = 2, 0.6  # labels a class; and the labelled share of the pool past which it has little to add
-_INFORMED = 2.5  # standard errors above guessing
-_BARRED = F32(1e4)
-_AT_ONCE = 256  # points scored together, so that their kernel stays in the processor's cache
+INFORMED = 2.5  # standard errors above guessing
+BARRED = F32(1e4)
+AT_ONCE = 256  # points scored together, so that their kernel stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Model:
     strangers: Calibration
     trust: float = 1.0
 
+    @property
+    def kernel(self) -> Kernel:
+        return self.expansions[0].kernel
+
     def scores(self, points: Points) -> np.ndarray:
         columns = self.expansions[0].coefficients.shape[1]
         scores = np.zeros((len(points), self.expansions[-1].teacher + 1, columns), F32)
@@ -64,8 +68,8 @@ class Model:
         for part in self.expansions:
             if part.teacher == 0 or slopes[part.teacher] > 0:
                 support = self.support[: len(part.coefficients)]
-                for first in range(0, len(points), _AT_ONCE):
-                    rows = slice(first, first + _AT_ONCE)
+                for first in range(0, len(points), AT_ONCE):
+                    rows = slice(first, first + AT_ONCE)
                     scores[rows, part.teacher] += part.kernel(points[rows], support) @ part.coefficients
         return scores
 
@@ -76,18 +80,18 @@ class Model:
         *,
         scores: np.ndarray | None = None,
         barred: np.ndarray | None = None,
+        chances: bool = False,
     ) -> Guesses:
         """`acquainted` points have a speaker with a labelled one. `barred` [point, class] rules classes out."""
         scores = self.scores(points) if scores is None else scores
         if barred is not None:
-            scores = scores - _BARRED * barred[:, None]
-        labelled = self.support[: self.labelled]
-        blocks = (points[first : first + _AT_ONCE] for first in range(0, len(points), _AT_ONCE))
-        nearest = np.concatenate([np.empty(0), *(_distances(block, labelled).min(axis=1) for block in blocks)])
+            scores = scores - BARRED * barred[:, None]
+        nearest = nearest_of(points, self.support[: self.labelled])
         both = [
-            self.target.decode(scores, calibration.parameters, self.trust * _trust(nearest, calibration.distances))
+            self.target.decode(scores, calibration.parameters, self.trust * familiarity(nearest, calibration.distances))
             for calibration in (self.acquainted, self.strangers)
         ]
+        both = both if chances else [replace(guesses, chances=None) for guesses in both]
         return Guesses.joined(both).take(np.arange(len(points)) + len(points) * ~acquainted)
 
 
@@ -95,7 +99,8 @@ class Model:
 class Fit:
     """A model; its `scores` and `guesses` for the pool; and its scores of the labelled points of unseen speakers.
 
-    It is `informed` if it does better than guessing on labels that it was not shown.
+    It is `informed` if it does better than guessing on labels that it was not shown. `honest` are the `scores`, but
+    for each labelled point those made without its label.
     """
 
     model: Model
@@ -103,10 +108,11 @@ class Fit:
     guesses: Guesses
     held_out: np.ndarray
     informed: bool
+    honest: np.ndarray
 
     @property
     def kernel(self) -> Kernel:
-        return self.model.expansions[0].kernel
+        return self.model.kernel
 
 
 def fit_model(
@@ -143,20 +149,20 @@ def fit_model(
         _add_teachers(points, target, values, turns, scores, expansions)
     every = np.stack(scores, axis=2)
 
-    distances = _distances(points[:count], points[:count])
     calibrations = []
     for groups, turn in zip(schemes, turns, strict=True):
-        nearest = np.where(groups[:, None] == groups, np.inf, distances).min(axis=1)
-        usual = np.quantile(nearest, [0.5, 0.9]) if count > 1 else np.array([1.0, 2.0])
+        usual = usual_distances(points[:count], groups)
         calibrations.append(Calibration(target.calibrate(every[turn, np.arange(count)], values), usual))
     support = points if len(expansions) > 1 else points[:count]
     unseen = [scores[0][turn, np.arange(count)] for turn in turns]
-    skill = _skill(unseen[0], targets)
-    trust = float(np.clip(0.5 + (skill - _INFORMED) / 2, 0, 1))
+    skill = skill_of(unseen[0], targets)
+    trust = float(np.clip(0.5 + (skill - INFORMED) / 2, 0, 1))
     model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust)
     of_pool = every[-1][np.argsort(order)]
     guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
-    return Fit(model, of_pool, guesses, unseen[-1], skill > _INFORMED)
+    honest = of_pool.copy()
+    honest[rows] = every[turns[0], np.arange(count)]
+    return Fit(model, of_pool, guesses, unseen[-1], skill > INFORMED, honest)
 
 
 def _add_teachers(
@@ -188,7 +194,7 @@ def _add_teachers(
 
 def _folds(groups: np.ndarray) -> np.ndarray:
     names, which = np.unique(groups, return_inverse=True)
-    return np.random.default_rng(0).permutation(len(names))[which] % _FOLDS
+    return np.random.default_rng(0).permutation(len(names))[which] % FOLDS
 
 
 def _distances(a: Points, b: Points) -> np.ndarray:
@@ -197,13 +203,26 @@ def _distances(a: Points, b: Points) -> np.ndarray:
     return np.sqrt(np.maximum(a.radius[:, None] ** 2 + b.radius**2 - 2 * np.outer(a.radius, b.radius) * cosines, 0))
 
 
-def _trust(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def nearest_of(points: Points, others: Points) -> np.ndarray:
+    blocks = (points[first : first + AT_ONCE] for first in range(0, len(points), AT_ONCE))
+    return np.concatenate([np.empty(0), *(_distances(block, others).min(axis=1) for block in blocks)])
+
+
+def usual_distances(points: Points, groups: np.ndarray) -> np.ndarray:
+    """The median and the 90th percentile of the distance to the nearest point of another group."""
+    if len(np.unique(groups)) < 2:
+        return np.array([1.0, 2.0])
+    nearest = np.where(groups[:, None] == groups, np.inf, _distances(points, points)).min(axis=1)
+    return np.asarray(np.quantile(nearest, [0.5, 0.9]))
+
+
+def familiarity(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """1 for a point as near to the labelled ones as they are to each other, and falling beyond that."""
     median, far = usual
     return np.exp(-0.5 * (np.maximum(nearest - far, 0) / (2 * max(far - median, 0.1 * far, 1e-3))) ** 2)
 
 
-def _skill(scores: np.ndarray, targets: np.ndarray) -> float:
+def skill_of(scores: np.ndarray, targets: np.ndarray) -> float:
     """By how many standard errors held-out scores go with the targets.
 
     The error is the smaller of two estimates: from the products' own spread, which is the better one for a few clear

@@ -106,3 +106,9 @@ def project(bases: Sequence[Basis], scores: Sequence[np.ndarray], sets: int) -> 
     """Standardised features, one matrix a view, as points."""
     radius = np.sqrt(sum(np.vecdot(view, view) / view.shape[1] for view in scores[:sets]) / sets, dtype=F32)
     return Points(tuple(basis(view) for basis, view in zip(bases, scores, strict=False)), radius, sets)
+
+
+def principal(values: np.ndarray, most: int) -> np.ndarray:
+    """[row, axis]: the rows along their leading principal axes."""
+    centred = values - values.mean(axis=0)
+    return np.asarray(centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -most - 1 : -1])

@@ -20,13 +20,18 @@ _SLOPE_LEEWAY, _BIAS_LEEWAY = 2.5, 0.5  # prior deviations
 
 @dataclass(frozen=True)
 class Guesses:
-    """`confidence` is the chance that a value is right. `doubt`, where there is one, ranks them for asking."""
+    """`confidence` is the chance that a value is right. `doubt`, where there is one, ranks them for asking.
+
+    `chances` are [point, class]. A `voted` value agrees with the point's own weak votes.
+    """
 
     values: np.ndarray
     confidence: np.ndarray
     doubt: np.ndarray | None
     low: np.ndarray | None = None
     high: np.ndarray | None = None
+    chances: np.ndarray | None = None
+    voted: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Guesses":
         return replace(self, **{name: column[rows] for name, column in vars(self).items() if column is not None})
@@ -80,7 +85,7 @@ def _fit_logits(
     return np.append(scipy.optimize.minimize(cost, np.zeros(len(leeway)), jac=True, bounds=bounds).x, len(scores))
 
 
-def _humble(trust: np.ndarray, count: float) -> np.ndarray:
+def humble(trust: np.ndarray, count: float) -> np.ndarray:
     """The weight left to a calibration from `count` labels, which cannot show an error rate under 1 in `count`."""
     return (trust * (count + 1) / (count + 3))[:, None]
 
@@ -113,13 +118,14 @@ class Classes(_Named):
         return scipy.special.softmax(_logits(scores, calibration), axis=1)
 
     def decode(self, scores: np.ndarray, calibration: np.ndarray, trust: np.ndarray) -> Guesses:
-        weight = _humble(trust, calibration[-1])
+        weight = humble(trust, calibration[-1])
         # Where calibration finds no signal yet, the raw scores still break its ties better than class order would.
         logits = _logits(scores, calibration) + 0.01 * scores[:, 0]
         chances = weight * scipy.special.softmax(logits, axis=1) + (1 - weight) / max(len(self.classes), 2)
         ranked = np.sort(scores[:, 0], axis=1)
         doubt = ranked[:, -min(2, len(self.classes))] - ranked[:, -1]
-        return Guesses(np.array(self.classes, object)[logits.argmax(axis=1)], chances.max(axis=1), doubt)
+        values = np.array(self.classes, object)[logits.argmax(axis=1)]
+        return Guesses(values, chances.max(axis=1), doubt, chances=chances)
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,7 @@ class Tags(_Named):
         logits = _logits(scores, calibration)
         patterns, which = np.unique(logits > 0, axis=0, return_inverse=True)
         names = [";".join(sorted(np.array(self.classes, object)[pattern])) or NO_TAGS for pattern in patterns]
-        weight = _humble(trust, calibration[-1])[:, 0]
+        weight = humble(trust, calibration[-1])[:, 0]
         sure = scipy.special.expit(np.abs(logits)).prod(axis=1)
         confidence = weight * sure + (1 - weight) * 0.5 ** max(len(self.classes), 1)
         return Guesses(np.array(names, object)[which.ravel()], confidence, -sure)

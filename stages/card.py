@@ -77,11 +77,12 @@ def write_card(contents: Contents) -> str:
 
 _ORIGINS = (
     "`NAME_origin` says where each label came from: `human` (this clip was answered), `imported` (from a table), "
-    "`speaker` (from another clip of this speaker) or `model`. Model-labelled values can be wrong; `NAME_confidence` "
-    "is the model's estimate of the chance that one is right, and no audit. The model saw all splits, so test only on "
-    "labels of the other origins."
+    "`speaker` (from another clip of this speaker), `metadata` (model-labelled, in agreement with the recording's "
+    "tags, title or the like) or `model`. Model-labelled values can be wrong; `NAME_confidence` is the model's "
+    "estimate of the chance that one is right, and no audit. The model saw all splits, so test only on labels of the "
+    "first three origins."
 )
-_CERTIFIED_ONLY = " Model labels that no certificate covers are left empty."
+_CERTIFIED_ONLY = " Labels of origin `metadata` or `model` that no certificate covers are left empty."
 _FEATURES = (
     "NaN means undefined, as for pitch without a voice. Columns named as in openSMILE follow the published "
     "definitions, and are comparable with its values but not interchangeable."

@@ -13,7 +13,7 @@ from ..corpus.errors import VoxmineError, unknown
 from ..corpus.store import Location
 from ..corpus.votes import append_votes
 from ..learning.audit import Audit, audit
-from ..learning.consensus import MODEL, Labels
+from ..learning.consensus import Labels
 from .certificates import Certificate, audit_reason, certificate_of, save_certificate
 from .evidence import Evidence
 from .guessing import load_model
@@ -91,7 +91,7 @@ class _Auditor:
         self.evidence, self.model, self.oracle, self.budget = evidence, model, oracle, budget
         self.catalogue, self.attribute, self.reason = evidence.catalogue, evidence.attribute, audit_reason(model)
         self.frozen = evidence.grown(Labels.empty(self.catalogue.count)).labels
-        self.clips = np.flatnonzero(self.frozen.origins == MODEL)
+        self.clips = np.flatnonzero(self.frozen.weak)
         if not len(self.clips):
             raise VoxmineError(f"No label of {self.attribute.name} is the model's, so there is nothing to certify.")
         if oracle:

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import WELL_KNOWN, Attribute, Vocabulary, declare
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import listed
-from ..learning.consensus import HUMAN, SPEAKER, Labels, resolve, with_guesses
+from ..corpus.rules import with_ruled
+from ..learning.consensus import HUMAN, METADATA, SPEAKER, Labels, resolve, with_guesses
 
 log = logging.getLogger(__name__)
 
 AUDIT = "audit/"  # how an audit's reason begins. Other reasons begin with a file's name, which has no slash.
+GUESSES = schemas.GUESSES.append(pa.field("voted", pa.bool_()))  # whether the item's own weak votes agree
 
 # A vote on a span counts for a clip that it largely shares, unless some vote has exactly that clip's span.
 ON_CLIPS = """
@@ -44,16 +47,21 @@ UNION ALL
 SELECT number, metadata[$1], false, concat(table_name, ', row ', row),
        count(*) OVER (PARTITION BY e.source, row) > 1, true
 FROM entries e JOIN cut USING (part_id) JOIN clips USING (clip_id) JOIN sources s ON s.source = e.source
-WHERE current AND metadata[$1] IS NOT NULL
+WHERE current AND e.trusted AND metadata[$1] IS NOT NULL
 ORDER BY 1, 2, 3, 4
 """
 
 
 def attributes_in_use(catalogue: Catalogue) -> tuple[Attribute, ...]:
-    """Those that are declared or, until one is, the well-known ones that tables have labels for."""
-    if declared := catalogue.corpus.settings.attributes:
-        return declared
-    keys = catalogue.rows("SELECT unnest(map_keys(metadata)) FROM entries UNION SELECT attribute FROM votes ORDER BY 1")
+    """Those that are declared or, until one is, the well-known ones that tables have labels for; and those of rules."""
+    settings = catalogue.corpus.settings
+    return with_ruled(settings.attributes or _in_tables(catalogue), settings.rules)
+
+
+def _in_tables(catalogue: Catalogue) -> tuple[Attribute, ...]:
+    keys = catalogue.rows(
+        "SELECT unnest(map_keys(metadata)) FROM entries WHERE trusted UNION SELECT attribute FROM votes ORDER BY 1"
+    )
     found = []
     for attribute in (declare(key) for (key,) in keys if key in WELL_KNOWN):
         try:
@@ -133,8 +141,11 @@ class Evidence:
 
     def grown(self, labels: Labels | None = None) -> Grown:
         """`labels`, by default those of the votes, with the model's guesses in the gaps."""
-        self.catalogue.offer_table("guesses", guesses_table(self.attribute), schemas.GUESSES)
-        sql = "SELECT number, value, confidence, low, high FROM guesses JOIN clips USING (clip_id) WHERE ? ORDER BY 1"
+        self.catalogue.offer_table("guesses", guesses_table(self.attribute), GUESSES)
+        sql = (
+            "SELECT number, value, confidence, low, high, voted IS TRUE AS voted "
+            "FROM guesses JOIN clips USING (clip_id) WHERE ? ORDER BY 1"
+        )
         guesses = self.catalogue.query(sql, self.attribute.guess).to_pandas()
         if self.attribute.kind != "number":
             # A model may know classes that no vote has yet, and spell one as the votes no longer do.
@@ -143,6 +154,7 @@ class Evidence:
             guesses["value"] = guesses.value.map({name: self.vocabulary.value(name, "The model") for name in names})
         columns = guesses.number.to_numpy(), guesses.value.to_numpy(object), guesses.confidence.to_numpy(float)
         labels, taken = with_guesses(labels or self.labels(), *columns, self.owners)
+        labels.origins[np.append(guesses.voted.to_numpy(bool), False)[taken]] = METADATA
         return Grown(labels, *(np.append(guesses[side].to_numpy(float), np.nan)[taken] for side in ("low", "high")))
 
     def warn_of_ties(self, labels: Labels) -> None:

@@ -20,7 +20,7 @@ from ..corpus.recordings import Copy, open_recording
 from ..corpus.splits import SPLITS, assign_splits
 from ..corpus.store import Location, Store
 from ..corpus.texts import clip_texts
-from ..learning.consensus import MODEL, NONE, ORIGIN_NAMES, Labels
+from ..learning.consensus import NONE, ORIGIN_NAMES, Labels
 from . import progress
 from .card import Contents, Labelled, write_card
 from .certificates import certificate_of
@@ -128,7 +128,7 @@ def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Ar
     evidence.warn_of_ties(labels)
     certificate, covered = certificate_of(evidence)
     if certified:
-        dropped = (labels.origins == MODEL) & ~covered
+        dropped = labels.weak & ~covered
         labels = replace(labels, origins=np.where(dropped, NONE, labels.origins))
     empty = labels.origins == NONE
     columns = {
@@ -138,7 +138,7 @@ def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Ar
     }
     if attribute.kind == "number":
         for side, bound in (("low", grown.low), ("high", grown.high)):
-            columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=labels.origins != MODEL)
+            columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=~labels.weak)
     tolerance = (model_facts(corpus, attribute) or {}).get("tolerance")
     return columns, Labelled(attribute, classes, tally(evidence, labels), tolerance, certificate)
 

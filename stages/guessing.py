@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..corpus import schemas
 from ..corpus.attributes import Attribute
 from ..corpus.store import Store
+from ..learning.ballots import Ballots
+from ..learning.blending import guess_with
 from ..learning.labeller import Labeller, Space, from_arrays, to_arrays
 from ..learning.space import GROUP, Points
 from ..learning.targets import Classes, Guesses
-from .evidence import guesses_table
+from .evidence import GUESSES, guesses_table
 from .pooling import Sheet, Views
 from .tallies import models_table
 
@@ -36,13 +37,14 @@ class Subjects:
     """Clips in chunks, and for each clip what a model may know of it.
 
     `named` clips have a known speaker, and `acquainted` ones a speaker with a label. `hints` is the class of a clip's
-    recording, where that holds for only some of its clips, and otherwise None.
+    recording, where that holds for only some of its clips, and otherwise None. `ballots` are the weak votes.
     """
 
     chunks: np.ndarray
     named: np.ndarray
     acquainted: np.ndarray
     hints: np.ndarray
+    ballots: Ballots | None = None
 
 
 def guess(attribute: Attribute, labeller: Labeller, points: tuple[Points, Points], subjects: Subjects) -> Guesses:
@@ -58,9 +60,9 @@ def guess(attribute: Attribute, labeller: Labeller, points: tuple[Points, Points
                 own, first, which = np.unique(chunk[rows] if pooled else rows, return_index=True, return_inverse=True)
                 at = points[pooled][own]
                 barred = barred_classes(attribute, model.target, subjects.hints[rows[first]])
-                guesses = model.guess(
-                    at if model is labeller.together else at.alone(), subjects.acquainted[rows[first]], barred=barred
-                )
+                ballots = subjects.ballots.take(rows[first]) if subjects.ballots else None
+                at = at if model is labeller.together else at.alone()
+                guesses = guess_with(model, at, subjects.acquainted[rows[first]], ballots, barred=barred)
                 parts.append((rows, guesses.take(which)))
     return Guesses.joined([part for _, part in parts]).take(np.argsort(np.concatenate([rows for rows, _ in parts])))
 
@@ -85,8 +87,9 @@ def write_guesses(store: Store, attribute: Attribute, ids: pa.Array, guesses: Gu
         guesses.values,
         guesses.confidence.astype(float),
         *(pa.array(b.astype(float), from_pandas=True) for b in bounds),
+        guesses.voted,
     ]
-    return store.write_shard(guesses_table(attribute), schemas.GUESSES, pa.table(columns, schema=schemas.GUESSES))
+    return store.write_shard(guesses_table(attribute), GUESSES, pa.table(columns, schema=GUESSES))
 
 
 @dataclass(frozen=True)

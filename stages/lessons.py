@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..learning.ballots import Ballots
+from ..learning.blending import Blender, guess_with
 from ..learning.consensus import HUMAN, Labels
 from ..learning.instances import Bag
 from ..learning.labeller import Labeller
@@ -33,8 +35,10 @@ def fair_sample(layout: Layout, rng: np.random.Generator) -> np.ndarray:
 class Lesson:
     """An item is what has one value: a clip, or for a speaker's attribute a known speaker, as its first clip."""
 
-    def __init__(self, evidence: Evidence, layout: Layout, sample: np.ndarray, rng: np.random.Generator) -> None:
-        self.evidence, self.attribute, self.layout = evidence, evidence.attribute, layout
+    def __init__(
+        self, evidence: Evidence, ballots: Ballots | None, layout: Layout, sample: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.evidence, self.attribute, self.layout, self.ballots = evidence, evidence.attribute, layout, ballots
         grown = evidence.grown().labels
         self.labels = labels = evidence.labels()
         self.pooled = layout.named & (self.attribute.level == "speaker")
@@ -54,9 +58,27 @@ class Lesson:
             chosen = np.intersect1d(self.open, np.r_[self.item[sample], unsure[~np.isnan(grown.confidence[unsure])]])
         known = _fair_share(every[labels.trusted[every]], labels, self.attribute.kind == "class", rng)
         self.items = np.union1d(np.r_[known, chosen], self._bag_clips(rng))
-        labelled = np.flatnonzero(self.pooled & labels.trusted & np.isin(self.item, known))
+        self.voted = self._voted(every, rng)
+        self.items = np.union1d(self.items, self.voted)
+        labelled = np.flatnonzero(self.pooled & np.isin(self.item, np.r_[known, self.voted]))
         self.singles = _few_each(labelled, self.item[labelled], rng)[:MOST_LABELS]
         self.learner: Learner
+
+    def _voted(self, every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The pool's items with weak votes; where those are few, also others, every group's first before any second."""
+        if not self.ballots:
+            return np.empty(0, int)
+        voted = every[np.isin(self.evidence.owners[every], self.ballots.row)]
+        inside = np.isin(voted, self.items)
+        more = _few_each(voted[~inside], self.ballots.groups[voted[~inside]], rng, POOL)
+        return np.r_[voted[inside], more[: max(POOL // 2 - np.count_nonzero(inside), 0)]]
+
+    def ballots_on(self, clips: np.ndarray) -> Ballots | None:
+        return self.ballots.take(self.evidence.owners[clips]) if self.ballots else None
+
+    def _blender(self, pool: Pool, clips: np.ndarray) -> Blender | None:
+        ballots, classes = self.ballots_on(clips), self.evidence.vocabulary.classes
+        return Blender(self.attribute, classes, pool, ballots) if ballots and len(ballots.row) else None
 
     def _bag_clips(self, rng: np.random.Generator) -> np.ndarray:
         votes = self.evidence.partial[self.item[self.evidence.partial.number] >= 0]
@@ -82,16 +104,18 @@ class Lesson:
                 mine[pooled] = theirs
         counts = np.bincount(self.item[self.item >= 0], minlength=len(self.item))
         sizes, trusted = counts[items].astype(float), self.labels.trusted[items]
+        pool = Pool(points, self.layout.speaker[items])
         self.learner = Learner(
             self.attribute,
             self.evidence.vocabulary.classes,
-            Pool(points, self.layout.speaker[items]),
+            pool,
             sizes,
             {int(row): self.labels.values[items[row]] for row in np.flatnonzero(trusted)},
             clips=len(self.layout.order),
             scale=counts[self.open].sum() / max(sizes[~trusted].sum(), 1),
             closed=set(np.flatnonzero((self.labels.tied | self.evidence.skipped)[items]).tolist()),
             bags=[Bag(items.searchsorted(clips), self.hints[clips[0]]) for clips in self.bags],
+            blender=self._blender(pool, items),
         )
         return self.learner
 
@@ -104,10 +128,10 @@ class Lesson:
         """For each clip of the corpus, whether it has a trusted label now."""
         return self.labels.trusted | np.isin(self.item, self.items[list(self.learner.labels)])
 
-    def subjects(self) -> Subjects:
-        """Of all clips, by number."""
-        acquainted = np.isin(self.layout.speaker, self.learner.pool.speakers[list(self.learner.labels)])
-        return Subjects(self.layout.chunk, self.layout.named, acquainted, self.hints)
+    def subjects(self, clips: np.ndarray) -> Subjects:
+        layout = self.layout
+        acquainted = np.isin(layout.speaker[clips], self.learner.pool.speakers[list(self.learner.labels)])
+        return Subjects(layout.chunk[clips], layout.named[clips], acquainted, self.hints[clips], self.ballots_on(clips))
 
     def finish(self, *, teaching: bool) -> tuple[Labeller, Guesses] | None:
         """The models, and their guesses for the pool, in which no clip is scored by its own pseudo-label."""
@@ -119,30 +143,33 @@ class Lesson:
         together &= self.pooled[items] if self.attribute.level == "speaker" else True
         single = self._single(teaching=teaching and not together.all()) if together.any() else main
         assert single.fit
-        acquainted = self.subjects().acquainted[items]
-        barred = barred_classes(self.attribute, main.fit.model.target, self.hints[items])
-        first = main.fit.model.guess(main.pool.points, acquainted, scores=main.fit.scores, barred=barred)
-        scores = single.fit.scores if len(single.sizes) == len(items) and not self.pooled.any() else None
-        second = (
-            first
-            if single is main
-            else single.fit.model.guess(main.pool.points.alone(), acquainted, scores=scores, barred=barred)
-        )
+        subjects, points = self.subjects(items), main.pool.points
+        known = subjects.acquainted, subjects.ballots
+        barred = barred_classes(self.attribute, main.fit.model.target, subjects.hints)
+        first = second = guess_with(main.fit.model, points, *known, scores=main.fit.scores, barred=barred)
+        if single is not main:
+            scores = single.fit.scores if len(single.sizes) == len(items) and not self.pooled.any() else None
+            second = guess_with(single.fit.model, points.alone(), *known, scores=scores, barred=barred)
         guesses = Guesses.joined([first, second]).take(np.arange(len(items)) + len(items) * ~together)
         return Labeller(self.gathered.space, main.fit.model if together.any() else None, single.fit.model), guesses
 
     def _single(self, *, teaching: bool) -> Learner:
         """A learner that has the same labels, but sees each clip without the speaker's others."""
         main, gathered = self.learner, self.gathered
-        single = replace(main, pool=Pool(main.pool.points.alone(), main.pool.speakers), fit=None)
+        pool = Pool(main.pool.points.alone(), main.pool.speakers)
+        single = replace(main, pool=pool, blender=self._blender(pool, self.items), base=None, fit=None)
         if self.pooled.any():
             values = dict(zip(self.items[list(main.labels)].tolist(), main.labels.values(), strict=True))
-            rows = np.flatnonzero(np.isin(self.item[gathered.clips], list(values)))
-            rows = _few_each(rows, self.item[gathered.clips[rows]], np.random.default_rng(0))[:MOST_LABELS]
+            rows = np.flatnonzero(np.isin(self.item[gathered.clips], [*values, *self.voted]))
+            rows = _few_each(rows, self.item[gathered.clips[rows]], np.random.default_rng(0))
+            rows = rows[np.argsort(~np.isin(self.item[gathered.clips[rows]], list(values)), kind="stable")][
+                :MOST_LABELS
+            ]
             clips = gathered.clips[rows]
             pool = Pool(gathered.clip_points[rows].alone(), self.layout.speaker[clips])
-            labels = {row: values[item] for row, item in enumerate(self.item[clips].tolist())}
+            labels = {row: values[item] for row, item in enumerate(self.item[clips].tolist()) if item in values}
             single = Learner(self.attribute, main.classes, pool, np.ones(len(rows)), labels, main.clips)
+            single.blender = self._blender(pool, clips)
         single.refit(final=True, teaching=teaching)
         return single
 
@@ -156,8 +183,8 @@ def _fair_share(items: np.ndarray, labels: Labels, by_class: bool, rng: np.rando
     return items[np.lexsort([keys, labels.origins[items] != HUMAN])[:MOST_LABELS]]
 
 
-def _few_each(members: np.ndarray, owners: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Up to `_A_SPEAKER` members of each owner, every owner's first before any one's second."""
+def _few_each(members: np.ndarray, owners: np.ndarray, rng: np.random.Generator, most: int = _A_SPEAKER) -> np.ndarray:
+    """Up to `most` members of each owner, every owner's first before any one's second."""
     order = np.lexsort([rng.random(len(members)), owners])
     turn = np.arange(len(order)) - owners[order].searchsorted(owners[order])
-    return members[order[turn < _A_SPEAKER][np.argsort(turn[turn < _A_SPEAKER], kind="stable")]]
+    return members[order[turn < most][np.argsort(turn[turn < most], kind="stable")]]

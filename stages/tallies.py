@@ -7,15 +7,29 @@ import numpy as np
 
 from ..corpus.attributes import Attribute
 from ..corpus.corpus import Corpus
-from ..learning.consensus import MODEL, ORIGIN_NAMES, Labels
+from ..learning.consensus import ORIGIN_NAMES, Labels
 from .evidence import Evidence, guesses_table
 
 GROW_FIRST = "Run `voxmine grow` with some labels, and see that voxmine.toml does not say `guess = false`."
 
 
 @dataclass(frozen=True)
+class RuleTally:
+    """`votes` counts recordings, or rows of a table. `accuracy` is an estimate, and None if the pool had no vote."""
+
+    name: str
+    votes: int
+    accuracy: float | None
+    heeded: bool
+
+    def __str__(self) -> str:
+        accuracy = "" if self.accuracy is None else f", estimated accuracy {self.accuracy:.2f}"
+        return f"{self.name}: {self.votes:,} votes{accuracy}" + ", discredited by trusted labels" * (not self.heeded)
+
+
+@dataclass(frozen=True)
 class Tally:
-    """`confidence` is the mean over the model's labels; `weights` is the share that it gives each view."""
+    """`confidence` is the mean over the weak labels; `weights` is the share that the model gives each view."""
 
     name: str
     origins: dict[str, int]
@@ -23,13 +37,13 @@ class Tally:
     confidence: float | None
     informed: bool | None
     weights: dict[str, float]
+    rules: list[RuleTally]
 
     def __str__(self) -> str:
         parts = [f"{count:,} {origin}" for origin, count in self.origins.items()]
         if self.confidence is not None:
-            parts[-1] += (
-                f" (mean confidence {self.confidence:.2f}{'' if self.informed else ', no better than guessing'})"
-            )
+            doubt = ", the voice no better than guessing" if self.rules else ", no better than guessing"
+            parts[-1] += f" (mean confidence {self.confidence:.2f}{'' if self.informed else doubt})"
         return f"{self.name}: " + ", ".join(
             parts + [f"{self.unlabelled:,} unlabelled"] * bool(self.unlabelled or not parts)
         )
@@ -39,10 +53,11 @@ def tally(evidence: Evidence, labels: Labels | None = None) -> Tally:
     labels = labels or evidence.grown().labels
     counts = np.bincount(labels.origins, minlength=len(ORIGIN_NAMES)).tolist()
     facts = model_facts(evidence.catalogue.corpus, evidence.attribute) or {}
-    confidence = float(labels.confidence[labels.origins == MODEL].mean()) if counts[MODEL] else None
+    confidence = float(labels.confidence[labels.weak].mean()) if labels.weak.any() else None
     origins = {name: count for name, count in zip(ORIGIN_NAMES, counts, strict=True) if name and count}
+    rules = [RuleTally(**rule) for rule in facts.get("rules", ())]
     return Tally(
-        evidence.attribute.name, origins, counts[0], confidence, facts.get("informed"), facts.get("weights", {})
+        evidence.attribute.name, origins, counts[0], confidence, facts.get("informed"), facts.get("weights", {}), rules
     )
 
 

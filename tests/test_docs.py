@@ -17,7 +17,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "features.md", "labels.md"])
+@pytest.mark.parametrize("page", ["commands.md", "features.md", "labels.md", "metadata.md"])
 def test_the_python_examples_run(page, voices, tmp_path):
     folder = shutil.copytree(voices, tmp_path / "work")
     shutil.copy(folder / "00-00.flac", folder / "speech.flac")
@@ -28,6 +28,7 @@ def test_the_python_examples_run(page, voices, tmp_path):
 
 def test_the_toml_examples_are_valid():
     assert parse_settings(blocks("corpus.md", "toml")[0].encode(), "example").attributes[1].tolerance == 5
+    assert len(parse_settings(b"format = 1\n" + blocks("metadata.md", "toml")[0].encode(), "example").rules) == 2
     assert len(from_declaration("example", parse_toml(blocks("features.md", "toml")[0].encode(), "")).features) == 9
 
 

@@ -12,7 +12,7 @@ from voxmine import stages
 from voxmine.corpus.corpus import Corpus, writing
 from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.votes import journal
-from voxmine.stages import growing, lessons, pooling
+from voxmine.stages import lessons, passes, pooling
 from voxmine.stages.demonstrating import synthesise
 
 BOTH = ["emotion", "gender"]
@@ -184,9 +184,9 @@ def test_numbers_and_tags(corpus, truth, tmp_path):
 def test_a_corpus_larger_than_the_pool_is_scored_in_batches(tmp_path, truth, oracle, monkeypatch, known):
     for module, name, value in (
         (lessons, "WHOLE_UP_TO", 5),
-        (growing, "WHOLE_UP_TO", 5),
+        (passes, "WHOLE_UP_TO", 5),
         (lessons, "POOL", 30),
-        (growing, "_A_PASS", 25),
+        (passes, "_A_PASS", 25),
         (pooling, "_CELLS", 1),
         (pooling, "_CHUNK", 7),
     ):
