@@ -107,6 +107,12 @@ def _extract(p: _Parser) -> None:
         "--descriptors", action=argparse.BooleanOptionalAction, help="store the frame descriptors (default: yes)"
     )
     _measuring(p)
+    p.add_argument("--keep-reposts", action=argparse.BooleanOptionalAction, help="look for no copies (default: no)")
+    text = "cluster the voices of a recording whose speakers are not named, and cut where they change (default: yes)"
+    p.add_argument("--guess-speakers", action=argparse.BooleanOptionalAction, help=text)
+    p.add_argument(
+        "--speaker-model", metavar="FILE", help="an ONNX model whose embeddings tell voices apart; '' for none"
+    )
 
 
 def _size(p: _Parser) -> None:
@@ -164,6 +170,17 @@ def _export(p: _Parser) -> None:
     _sets("add this set's features as columns")(p)
     _audio(p)
     p.add_argument("--certified", action="store_true", help="leave empty the model labels that no certificate covers")
+    p.add_argument("--min-snr", type=float, metavar="DB", help="leave out clips with less signal over their noise")
+    p.add_argument("--max-clipping", type=float, metavar="SHARE", help="leave out clips with more samples clipped")
+    p.add_argument("--min-bandwidth", type=float, metavar="HZ", help="leave out clips whose sound ends lower")
+    p.add_argument("--one-speaker", action="store_true", help="leave out clips that hold several voices")
+
+
+def _discover(p: _Parser) -> None:
+    _sets("listen to this set's features (default: all that are extracted)")(p)
+    p.add_argument("--risk", type=float, metavar="P", help="the chance that any term is a false find (default: 0.02)")
+    p.add_argument("--no-clusters", dest="clusters", action="store_false", help="propose terms only")
+    _seed(p)
 
 
 def _engine(p: _Parser) -> None:
@@ -259,6 +276,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "plot": ("draw a file's spectrogram with contours",
              _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),
     "evaluate": ("test single- and multi-target models on unseen speakers", _corpus, _evaluate, _json, _engine),
+    "discover": ("propose new attributes from tags and voices", _corpus, _discover, _json, _engine),
     "predict": ("apply the corpus's models to new audio", _corpus, _sources("+"), _CSV, _columns, _threads),
     "forget": ("remove speakers, recordings or sources for good", _corpus, _forget),
     "status": ("say what a corpus holds", _corpus, _json, _problems),

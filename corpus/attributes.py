@@ -15,7 +15,10 @@ Kind = Literal["class", "tags", "number"]
 
 MOST_CLASSES = 1000
 NO_TAGS = "none"
-RESERVED = {"clip_id", "recording_id", "source", "start", "end", "speaker", "split", "licence", "audio", "file", "text"}
+RESERVED = {
+    *("clip_id", "recording_id", "source", "start", "end", "speaker", "split", "licence", "credit", "audio", "file"),
+    *("text", "speaker_guessed", "speaker_confidence", "several_speakers", "snr", "clipping", "bandwidth"),
+}
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 _TRAITS = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
 WELL_KNOWN: dict[str, tuple[Level, Kind]] = {

@@ -51,7 +51,7 @@ class Corpus:
     def cutting(self) -> str:
         """The key of the settings that decide where clips lie."""
         extract = self.settings.extract
-        return f"{extract.segment}-{digest(extract.channel)}"
+        return f"{extract.segment}-{digest(extract.channel, extract.guess_speakers and [extract.speaker_model])}"
 
 
 @contextlib.contextmanager

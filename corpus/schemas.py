@@ -18,7 +18,7 @@ FLAG, METADATA = pa.bool_(), pa.map_(TEXT, TEXT)
 CUES = pa.list_(pa.struct({"start": REAL, "end": REAL, "text": TEXT, "speaker": TEXT}))
 LISTINGS = _schema(
     source=TEXT, row=WHOLE, name=TEXT, path=TEXT, gone=FLAG, speaker=TEXT, local=FLAG, several=FLAG, start=REAL,
-    end=REAL, text=TEXT, licence=TEXT, credit=TEXT, metadata=METADATA, trusted=FLAG, cues=CUES,
+    end=REAL, text=TEXT, licence=TEXT, credit=TEXT, metadata=METADATA, untrusted=pa.list_(TEXT), cues=CUES,
 )  # fmt: skip
 ITEMS = _schema(
     source=TEXT, key=TEXT, lead=TEXT, row=WHOLE, name=TEXT, version=TEXT, named=FLAG, licence=TEXT, credit=TEXT,
@@ -45,7 +45,7 @@ VOTES = _schema(
     attribute=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE, speaker=TEXT, value=TEXT, kind=TEXT, voter=TEXT,
     time=pa.timestamp("us", "UTC"), confidence=REAL, reason=TEXT,
 )  # fmt: skip
-GUESSES = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, low=REAL, high=REAL)
+GUESSES = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, low=REAL, high=REAL, origin=TEXT)
 QUESTIONS = _schema(attribute=TEXT, clip_id=TEXT, priority=REAL, reason=TEXT)
 ARRAYS = _schema(name=TEXT, shape=pa.list_(WHOLE), values=pa.list_(pa.float32()))
 

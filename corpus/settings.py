@@ -63,6 +63,8 @@ class Extract(_Section, frozen=True):
     pitch_range: tuple[float, float] | None = None
     channel: Count | None = None
     keep_reposts: bool = False
+    guess_speakers: bool = True
+    speaker_model: Annotated[str, msgspec.Meta(pattern=r"^models/[\w-]+\.onnx$")] | None = None
 
 
 class Codebook(_Section, frozen=True):

@@ -44,9 +44,9 @@ class _Found:
 
 
 def find_speakers(
-    samples: Samples, spans: Sequence[tuple[int, int]], *, cut: bool, embedder: Embedder | None = None
+    samples: Samples, spans: Sequence[tuple[int, int]], *, cut: bool | Sequence[bool], embedder: Embedder | None = None
 ) -> list[Turn]:
-    """A turn for each span, in their order; with `cut`, a span is divided where its speaker changes.
+    """A turn for each span, in order. With `cut`, for all or for each, a span is divided where its speaker changes.
 
     No cut leaves less than a second. Spans in which nothing sounds share one more voice, with no confidence.
     """
@@ -64,8 +64,8 @@ def find_speakers(
             start, end = each.offset + each.piece.start, each.offset + each.piece.end
             heard[each.span].append(Turn(start, end, int(voice), float(chance), each.piece.several))
     turns = []
-    for (start, end), parts in zip(spans, heard, strict=True):
-        runs = [list(run) for _, run in itertools.groupby(parts, lambda part: part.voice)] if cut else []
+    for (start, end), parts, divisible in zip(spans, heard, np.broadcast_to(cut, len(spans)), strict=True):
+        runs = [list(run) for _, run in itertools.groupby(parts, lambda part: part.voice)] if divisible else []
         edges = itertools.pairwise([start, *(run[0].start for run in runs[1:]), end])
         turns += [_joined(*edge, run) for edge, run in zip(edges, runs or [parts], strict=True)]
     numbers = {voice: number for number, voice in enumerate(dict.fromkeys(turn.voice for turn in turns))}

@@ -19,7 +19,7 @@ class Listing:
     """One file, or one row of a table. `name` is its URL, the path as the table gives it, or that within the folder.
 
     A `path` that is not absolute is a download's, within the corpus; a row with a `url` has yet to get one. A `local`
-    speaker id holds for this recording only. Where metadata is `trusted`, a field named like an attribute is a label.
+    speaker id holds for this recording only. A field named like an attribute is a label, unless it is `untrusted`.
     """
 
     row: int
@@ -35,7 +35,7 @@ class Listing:
     url: str | None = None
     cues: Sequence[Cue] = ()
     seconds: float | None = None
-    trusted: bool = True
+    untrusted: Sequence[str] = ()
     local: bool = False
     several: bool = False
     gone: bool = False

@@ -29,8 +29,8 @@ _NEGATION = (
 )
 _LINES = """
 SELECT part_id, field, unnest(lines(field, metadata[field])) AS line
-FROM (SELECT part_id, metadata, trusted, unnest($fields) AS field FROM entries WHERE current)
-WHERE metadata[field] IS NOT NULL AND NOT (trusted AND field = $imported)
+FROM (SELECT part_id, metadata, untrusted, unnest($fields) AS field FROM entries WHERE current)
+WHERE metadata[field] IS NOT NULL AND (field <> $imported OR field IN untrusted)
 """
 _HITS = "CREATE OR REPLACE TEMP TABLE hits (part_id TEXT, field TEXT, line UBIGINT, voter INTEGER, found TEXT)"
 _FOUND = f"SELECT voter, found FROM hits GROUP BY ALL ORDER BY count(*) DESC, voter, found LIMIT {100 * MOST_CLASSES}"

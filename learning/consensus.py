@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-NONE, HUMAN, IMPORTED, SPEAKER, METADATA, MODEL = range(6)
-ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "metadata", "model"], object)
+NONE, HUMAN, IMPORTED, SPEAKER, GUESSED_SPEAKER, METADATA, MODEL = range(7)
+ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "guessed speaker", "metadata", "model"], object)
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,12 @@ class Labels:
     def empty(cls, size: int) -> "Labels":
         return cls(np.full(size, None, object), np.zeros(size, np.int8), np.full(size, np.nan), np.zeros(size, bool))
 
+    def take(self, clips: np.ndarray) -> "Labels":
+        return Labels(self.values[clips], self.origins[clips], self.confidence[clips], self.tied[clips])
+
     @property
     def weak(self) -> np.ndarray:
-        return (self.origins == METADATA) | (self.origins == MODEL)
+        return self.origins >= GUESSED_SPEAKER
 
     @property
     def trusted(self) -> np.ndarray:

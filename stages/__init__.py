@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .bagging import codebook
     from .certifying import certify
     from .demonstrating import demo
+    from .discovering import discover
     from .evaluating import evaluate
     from .exporting import export
     from .extracting import extract, fetch_models
@@ -25,6 +26,7 @@ __all__ = [
     "certify",
     "codebook",
     "demo",
+    "discover",
     "evaluate",
     "export",
     "extract",
@@ -45,6 +47,7 @@ __getattr__ = exports(
         "bagging": ["codebook"],
         "certifying": ["certify"],
         "demonstrating": ["demo"],
+        "discovering": ["discover"],
         "evaluating": ["evaluate"],
         "exporting": ["export"],
         "extracting": ["extract", "fetch_models"],

@@ -28,11 +28,13 @@ class Contents:
     splits: Mapping[str, tuple[int, float, int]]
     unnamed: int
     outlets: int
+    guessed: int
     licences: Mapping[str | None, int]
     sets: Mapping[str, int]
     labelled: Sequence[Labelled]
     audio: bool
     certified_only: bool
+    filters: str
 
 
 def write_card(contents: Contents) -> str:
@@ -56,14 +58,16 @@ def write_card(contents: Contents) -> str:
         MARK,
         "# Speech data set",
         "A row is a clip of speech from `start` to `end` seconds of the recording `source`."
-        + " `audio` is that clip as 16 kHz mono FLAC." * contents.audio,
+        + " `audio` is that clip as 16 kHz mono FLAC." * contents.audio
+        + _QUALITY
+        + f" Only clips with {contents.filters} are included." * bool(contents.filters),
         "## Splits",
         markdown_table(("Split", "Clips", "Length", "Known speakers"), splits),
-        _disjointness(contents),
+        _disjointness(contents) + _GUESSED * bool(contents.guessed),
     ]
     if contents.labelled:
         parts += ["## Labels", _ORIGINS + _CERTIFIED_ONLY * contents.certified_only]
-        parts += [part for labelled in contents.labelled for part in _attribute(labelled)]
+        parts += [part for labelled in contents.labelled for part in _attribute(labelled, bool(contents.filters))]
     if contents.sets:
         parts += [
             "## Features",
@@ -80,14 +84,25 @@ _ORIGINS = (
     "`speaker` (from another clip of this speaker), `metadata` (model-labelled, in agreement with the recording's "
     "tags, title or the like) or `model`. Model-labelled values can be wrong; `NAME_confidence` is the model's "
     "estimate of the chance that one is right, and no audit. The model saw all splits, so test only on labels of the "
-    "first three origins."
+    "first three origins, and not on those of origin `speaker` where `speaker_guessed` is true."
 )
-_CERTIFIED_ONLY = " Labels of origin `metadata` or `model` that no certificate covers are left empty."
+_CERTIFIED_ONLY = " Model-labelled values that no certificate covers are left empty."
 _FEATURES = (
     "NaN means undefined, as for pitch without a voice. Columns named as in openSMILE follow the published "
     "definitions, and are comparable with its values but not interchangeable."
 )
-_PERSONAL = "Check the sources' terms before you share this. A voice is personal data."
+_QUALITY = (
+    " `snr` (dB), `clipping` (a share of the samples) and `bandwidth` (Hz) are estimated from the clip, and "
+    "`several_speakers` marks one in which more than one voice was found."
+)
+_GUESSED = (
+    " Where `speaker_guessed` is true, `speaker` is a cluster of voices within one recording, and "
+    "`speaker_confidence` the estimated chance that the clip belongs to it."
+)
+_PERSONAL = (
+    "Each row has its `licence`, and in `credit` whom to name for it. Check the sources' terms before you share this. "
+    "A voice is personal data."
+)
 
 
 def _disjointness(contents: Contents) -> str:
@@ -105,7 +120,7 @@ def _disjointness(contents: Contents) -> str:
     )
 
 
-def _attribute(labelled: Labelled) -> list[str]:
+def _attribute(labelled: Labelled, filtered: bool) -> list[str]:
     attribute, tally = labelled.attribute, labelled.tally
     names = ", ".join(f"{number} {_text(name)}" for number, name in enumerate(labelled.classes))
     kinds = {"class": f"A class of the {attribute.level}: {names}.", "number": f"A number of the {attribute.level}."}
@@ -124,6 +139,7 @@ def _attribute(labelled: Labelled) -> list[str]:
                 parts.append(markdown_table((title, "Covered", "Audited", "Right"), rows))
         parts.append(
             "The claim is for the covered labels as a whole, not for each class or source, nor for other audio."
+            + " It was made before clips were filtered, and may not hold for those that are left." * filtered
         )
     return parts
 

@@ -50,7 +50,7 @@ class Course:
         sums = [
             catalogue.rows(f"SELECT sum(md5_number_lower(concat_ws(' ', {columns}))) FROM {table}")
             for table, columns in (
-                ("clips", "number, clip_id, speaker_key"),
+                ("clips", "number, clip_id, speaker_key, voice"),
                 ('"cast"', "number, value, answer"),
                 ("hinted", "number, value"),
             )

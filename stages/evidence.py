@@ -7,26 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import WELL_KNOWN, Attribute, Vocabulary, declare
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import listed
 from ..corpus.rules import with_ruled
-from ..learning.consensus import HUMAN, METADATA, SPEAKER, Labels, resolve, with_guesses
+from ..learning.consensus import HUMAN, ORIGIN_NAMES, SPEAKER, Labels, resolve, with_guesses
+from ..learning.spreading import contested
 
 log = logging.getLogger(__name__)
 
 AUDIT = "audit/"  # how an audit's reason begins. Other reasons begin with a file's name, which has no slash.
-GUESSES = schemas.GUESSES.append(pa.field("voted", pa.bool_()))  # whether the item's own weak votes agree
 
 # A vote on a span counts for a clip that it largely shares, unless some vote has exactly that clip's span.
 ON_CLIPS = """
-SELECT * EXCLUDE (exact) FROM (
+SELECT DISTINCT * EXCLUDE (exact) FROM (
     SELECT c.number, v.*, v.start IS NOT DISTINCT FROM c.start AND v."end" IS NOT DISTINCT FROM c."end" AS exact,
-           count(*) OVER (PARTITION BY v.recording_id, v.start, v."end", voter, kind, value) > 1 AS shared
-    FROM claims v JOIN clips c USING (recording_id)
+           count(DISTINCT c.number) OVER (PARTITION BY v.recording_id, v.start, v."end", voter, kind, value) > 1
+           AS shared
+    FROM claims v JOIN heard c USING (recording_id)
     WHERE least(c."end", v."end") - greatest(c.start, v.start)
           >= greatest(0.5 * least(c."end" - c.start, v."end" - coalesce(v.start, 0)), 0.2 * (c."end" - c.start))
 ) QUALIFY exact OR NOT bool_or(exact) OVER (PARTITION BY number, kind)
@@ -45,9 +45,9 @@ WITH claims AS (SELECT * FROM ({LATEST}) WHERE attribute = $1)
 SELECT number, value, kind = 'answer' AS answer, reason, shared, speaker IS NULL AS direct FROM ({ON_CLIPS})
 UNION ALL
 SELECT number, metadata[$1], false, concat(table_name, ', row ', row),
-       count(*) OVER (PARTITION BY e.source, row) > 1, true
-FROM entries e JOIN cut USING (part_id) JOIN clips USING (clip_id) JOIN sources s ON s.source = e.source
-WHERE current AND e.trusted AND metadata[$1] IS NOT NULL
+       count(DISTINCT number) OVER (PARTITION BY e.source, row) > 1, true
+FROM entries e JOIN cut USING (part_id) JOIN heard USING (clip_id) JOIN sources s ON s.source = e.source
+WHERE current AND metadata[$1] IS NOT NULL AND $1 NOT IN untrusted
 ORDER BY 1, 2, 3, 4
 """
 
@@ -60,7 +60,8 @@ def attributes_in_use(catalogue: Catalogue) -> tuple[Attribute, ...]:
 
 def _in_tables(catalogue: Catalogue) -> tuple[Attribute, ...]:
     keys = catalogue.rows(
-        "SELECT unnest(map_keys(metadata)) FROM entries WHERE trusted UNION SELECT attribute FROM votes ORDER BY 1"
+        "SELECT key FROM (SELECT untrusted, unnest(map_keys(metadata)) AS key FROM entries) WHERE key NOT IN untrusted "
+        "UNION SELECT attribute FROM votes ORDER BY 1"
     )
     found = []
     for attribute in (declare(key) for (key,) in keys if key in WELL_KNOWN):
@@ -141,20 +142,21 @@ class Evidence:
 
     def grown(self, labels: Labels | None = None) -> Grown:
         """`labels`, by default those of the votes, with the model's guesses in the gaps."""
-        self.catalogue.offer_table("guesses", guesses_table(self.attribute), GUESSES)
+        self.catalogue.offer_table("guesses", guesses_table(self.attribute), schemas.GUESSES)
         sql = (
-            "SELECT number, value, confidence, low, high, voted IS TRUE AS voted "
-            "FROM guesses JOIN clips USING (clip_id) WHERE ? ORDER BY 1"
+            "SELECT number, value, confidence, low, high, list_position(?, g.origin) AS origin "
+            "FROM guesses g JOIN clips USING (clip_id) WHERE ? ORDER BY number, origin"
         )
-        guesses = self.catalogue.query(sql, self.attribute.guess).to_pandas()
+        guesses = self.catalogue.query(sql, ORIGIN_NAMES[1:].tolist(), self.attribute.guess).to_pandas()
         if self.attribute.kind != "number":
             # A model may know classes that no vote has yet, and spell one as the votes no longer do.
             names = guesses.value.unique()
             self.vocabulary = self.vocabulary.extended(names)
             guesses["value"] = guesses.value.map({name: self.vocabulary.value(name, "The model") for name in names})
+            guesses["confidence"] = contested(guesses)
         columns = guesses.number.to_numpy(), guesses.value.to_numpy(object), guesses.confidence.to_numpy(float)
         labels, taken = with_guesses(labels or self.labels(), *columns, self.owners)
-        labels.origins[np.append(guesses.voted.to_numpy(bool), False)[taken]] = METADATA
+        labels.origins[taken >= 0] = guesses.origin.to_numpy()[taken[taken >= 0]]
         return Grown(labels, *(np.append(guesses[side].to_numpy(float), np.nan)[taken] for side in ("low", "high")))
 
     def warn_of_ties(self, labels: Labels) -> None:

@@ -20,7 +20,7 @@ from ..corpus.recordings import Copy, open_recording
 from ..corpus.splits import SPLITS, assign_splits
 from ..corpus.store import Location, Store
 from ..corpus.texts import clip_texts
-from ..learning.consensus import NONE, ORIGIN_NAMES, Labels
+from ..learning.consensus import GUESSED_SPEAKER, NONE, ORIGIN_NAMES, SPEAKER, Labels
 from . import progress
 from .card import Contents, Labelled, write_card
 from .certificates import certificate_of
@@ -28,13 +28,17 @@ from .engine import Engine, Job, run_job
 from .evidence import Evidence, attributes_in_use, groups_of
 from .problems import Problem, name_problems
 from .sets import feature_names, features_table, require_sets
+from .sieve import Sieve
 from .tallies import model_facts, tally
 
 FORMATS = ("parquet",)
 _FILE_SECONDS, _FILE_CELLS = 1800, 25_000_000  # of audio, and of other values, in one file
 _COST_A_SECOND, _COST_A_CELL = 1.5e-3, 3e-8
 _ROWS = """
-SELECT clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end", speaker, licence, credit,
+SELECT clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end",
+       coalesce(speaker, voice) AS speaker, licence, credit,
+       speaker IS NULL AND voice NOT NULL AS speaker_guessed,
+       CASE WHEN speaker IS NULL THEN voice_confidence END AS speaker_confidence,
        several AS several_speakers, snr, clipping, bandwidth
 FROM clips ORDER BY number
 """
@@ -68,18 +72,25 @@ def export(
     sets: Iterable[str] = (),
     audio: bool = True,
     certified: bool = False,
+    min_snr: float | None = None,
+    max_clipping: float | None = None,
+    min_bandwidth: float | None = None,
+    one_speaker: bool = False,
     engine: Engine | None = None,
 ) -> Exported:
-    """Write the data set and its card to `out`, a new folder or an earlier export. Features come only if in `sets`."""
+    """Write the data set and its card to `out`, a new folder or an earlier export. Features come only if in `sets`.
+
+    `min_snr` in dB, `max_clipping` as a share, `min_bandwidth` in hertz and `one_speaker` leave clips out.
+    """
     if format.lower() not in FORMATS:
         raise unknown("export format", format, FORMATS)
-    target = Store.at(out)
+    target, sieve = Store.at(out), Sieve(min_snr, max_clipping, min_bandwidth, one_speaker)
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         if not catalogue.count:
             raise VoxmineError(
                 f"{opened} has no clips. Run `voxmine extract`; `voxmine status --problems` says what failed."
             )
-        chosen = require_sets(opened, sets)
+        chosen, kept = require_sets(opened, sets), sieve.kept(catalogue)
         with drafting(target) as draft:
             split = assign_splits(catalogue)
             rows = catalogue.query(_ROWS)
@@ -87,7 +98,7 @@ def export(
             rows = rows.add_column(9, "text", clip_texts(catalogue))
             labelled, classes = [], dict[str, Sequence[str]]()
             for attribute in attributes_in_use(catalogue):
-                columns, of_attribute = _label_columns(Evidence(catalogue, attribute), certified)
+                columns, of_attribute = _label_columns(Evidence(catalogue, attribute), certified, kept)
                 labelled.append(of_attribute)
                 classes |= (
                     {attribute.name: of_attribute.classes} if attribute.kind == "class" and of_attribute.classes else {}
@@ -102,27 +113,25 @@ def export(
             schema = with_features(pa.schema(fields), classes)
 
             seconds = rows["end"].to_numpy() - rows["start"].to_numpy()
-            cost = len(rows) * len(schema) * _COST_A_CELL + seconds.sum() * _COST_A_SECOND * audio
+            cost = kept.sum() * len(schema) * _COST_A_CELL + seconds[kept].sum() * _COST_A_SECOND * audio
             places = [Places.of(catalogue, features_table(opened, name)) for name in chosen]
-            parts = _parts(
-                catalogue, rows, split, places, seconds * audio / _FILE_SECONDS + len(schema) / _FILE_CELLS, audio
-            )
+            fill = seconds * audio / _FILE_SECONDS + len(schema) / _FILE_CELLS
+            parts = _parts(catalogue, rows, np.where(kept, split, -1), places, fill, audio)
             work = functools.partial(
                 _write, opened.store, target, draft, schema, list(names.values()), opened.settings.extract.channel
             )
-            job = Job("export", max(seconds.sum(), 1e-9), progress.AUDIO, cost)
+            job = Job("export", max(seconds[kept].sum(), 1e-9), progress.AUDIO, cost)
             problems = sorted(
                 itertools.chain(*run_job(engine, job, work, parts, weight=lambda part: part.seconds, alone=True))
             )
-            contents = _contents(
-                catalogue, rows, {name: len(columns) for name, columns in names.items()}, labelled, audio, certified
-            )
+            widths = {name: len(columns) for name, columns in names.items()}
+            contents = Contents(*_counts(catalogue, split, kept), widths, labelled, audio, certified, str(sieve))
             target.replace(f"{draft}/{CARD}", write_card(contents).encode())
     name_problems(problems, "their rows have no audio")
     return Exported(str(target), {name: counts[0] for name, counts in contents.splits.items()}, problems)
 
 
-def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Array], Labelled]:
+def _label_columns(evidence: Evidence, certified: bool, kept: np.ndarray) -> tuple[dict[str, pa.Array], Labelled]:
     attribute, corpus, grown = evidence.attribute, evidence.catalogue.corpus, evidence.grown()
     labels, classes = grown.labels, evidence.vocabulary.classes
     evidence.warn_of_ties(labels)
@@ -130,17 +139,17 @@ def _label_columns(evidence: Evidence, certified: bool) -> tuple[dict[str, pa.Ar
     if certified:
         dropped = labels.weak & ~covered
         labels = replace(labels, origins=np.where(dropped, NONE, labels.origins))
-    empty = labels.origins == NONE
+    empty, origins = labels.origins == NONE, np.where(labels.origins == GUESSED_SPEAKER, SPEAKER, labels.origins)
     columns = {
         attribute.name: _values(labels, attribute.kind, classes),
         f"{attribute.name}_confidence": pa.array(labels.confidence, mask=empty),
-        f"{attribute.name}_origin": pa.array(ORIGIN_NAMES, schemas.TEXT).take(labels.origins),
+        f"{attribute.name}_origin": pa.array(ORIGIN_NAMES, schemas.TEXT).take(origins),
     }
     if attribute.kind == "number":
         for side, bound in (("low", grown.low), ("high", grown.high)):
-            columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=~labels.weak)
+            columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=~labels.weak | np.isnan(bound))
     tolerance = (model_facts(corpus, attribute) or {}).get("tolerance")
-    return columns, Labelled(attribute, classes, tally(evidence, labels), tolerance, certificate)
+    return columns, Labelled(attribute, classes, tally(evidence, labels.take(kept)), tolerance, certificate)
 
 
 def _values(labels: Labels, kind: str, classes: Sequence[str]) -> pa.Array:
@@ -234,14 +243,15 @@ def _audio(
             yield from [None] * len(members)
 
 
-def _contents(
-    catalogue: Catalogue, rows: pa.Table, sets: dict[str, int], labelled: list[Labelled], audio: bool, certified: bool
-) -> Contents:
-    catalogue.offer("exported", rows.select(["split", "start", "end", "speaker"]))
-    counts = catalogue.rows(
-        'SELECT split, count(*), sum("end" - start), count(DISTINCT speaker) FROM exported GROUP BY 1'
-    )
-    splits = {row[0]: row[1:] for row in sorted(counts, key=lambda row: SPLITS.index(row[0]))}
-    unnamed, outlets = catalogue.rows("SELECT count(*), count(outlet) FROM clips WHERE speaker IS NULL OR local")[0]
-    licences = dict(catalogue.rows("SELECT licence, count(*) FROM clips GROUP BY 1 ORDER BY 2 DESC, 1"))
-    return Contents(splits, unnamed, outlets, licences, sets, labelled, audio, certified)
+def _counts(
+    catalogue: Catalogue, split: np.ndarray, kept: np.ndarray
+) -> tuple[dict[str, tuple[int, float, int]], int, int, int, dict[str | None, int]]:
+    """The first fields of `Contents`."""
+    catalogue.offer("chosen", pa.table({"number": np.flatnonzero(kept), "split": split[kept]}))
+    clips = "FROM clips JOIN chosen USING (number)"
+    sizes = f'SELECT split, count(*), sum("end" - start) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1 ORDER BY 1'
+    unnamed, outlets, guessed = catalogue.rows(
+        f"SELECT count(*), count(outlet), count(voice) {clips} WHERE speaker IS NULL OR local"
+    )[0]
+    licences = dict(catalogue.rows(f"SELECT licence, count(*) {clips} GROUP BY 1 ORDER BY 2 DESC, 1"))
+    return {SPLITS[row[0]]: row[1:] for row in catalogue.rows(sizes)}, unnamed, outlets, guessed, licences

@@ -1,6 +1,7 @@
 """`extract`: plan what is still to be cut and measured, and commit what the workers write."""
 
 import functools
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,13 +17,15 @@ from ..corpus.errors import VoxmineError
 from ..corpus.recordings import Copy
 from ..corpus.settings import Segment, changed
 from ..corpus.store import Location
-from ..corpus.text import read_toml
+from ..corpus.text import read_bytes, read_toml
 from ..features.declare import from_declaration
+from ..features.embedding import Embedder
 from ..features.sets import STANDARD, feature_set
 from ..features.speech import check_detector, fetch_detector
+from .cutting import DETECTOR, Part
 from .engine import Engine, Job, run_job
 from .fingerprinting import FINGERPRINTS, fingerprints_table
-from .measuring import DETECTOR, Outcome, Recipe, Recording, measure
+from .measuring import Outcome, Recipe, Recording, measure
 from .problems import Problem, extract_problems, name_problems
 from .progress import AUDIO, duration
 from .reposts import find_reposts
@@ -55,11 +58,14 @@ def extract(
     pitch_range: tuple[float, float] | None = None,
     channel: int | Literal["mix"] | None = None,
     keep_reposts: bool | None = None,
+    guess_speakers: bool | None = None,
+    speaker_model: str | os.PathLike[str] | None = None,
     engine: Engine | None = None,
 ) -> Extracted:
     """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
 
     `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
+    `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none.
     """
     with writing(corpus) as opened:
         record_extract(
@@ -70,15 +76,15 @@ def extract(
             pitch_range=pitch_range,
             channel=channel,
             keep_reposts=keep_reposts,
+            guess_speakers=guess_speakers,
+            speaker_model=speaker_model and _store_speaker_model(opened, speaker_model),
         )
         settings = opened.settings.extract
         specs = tuple(SetSpec.of(opened, name) for name in measured_sets(opened))
         for spec in specs:
             spec.resolve()
         fingerprints = None if settings.keep_reposts else fingerprints_table(opened)
-        recipe = Recipe(
-            opened.store, specs, settings.descriptors, settings.segment, settings.channel, opened.cutting, fingerprints
-        )
+        recipe = Recipe(opened.store, specs, settings, opened.cutting, fingerprints)
         new_clips, passing = 0, list[Problem]()
         with Catalogue(opened) as catalogue:
             job, recordings = _plan(catalogue, recipe)
@@ -121,11 +127,20 @@ def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **opt
     settings = corpus.settings.extract
     if options["channel"] == "mix":
         settings, options["channel"] = msgspec.structs.replace(settings, channel=None), None
+    if options["speaker_model"] == "":
+        settings, options["speaker_model"] = msgspec.structs.replace(settings, speaker_model=None), None
     settings = changed(settings, sets=list(dict.fromkeys(names)), **options)
     feature_set("gemaps", settings.pitch_range)
     if BAGS in settings.sets and not settings.descriptors:
         raise VoxmineError("Bags are made from stored descriptors. Give --descriptors, or leave out the set bags.")
     corpus.record(extract=settings, sets=own)
+
+
+def _store_speaker_model(corpus: Corpus, file: str | os.PathLike[str]) -> str:
+    """Check the model, and copy it to where workers can read it."""
+    Embedder(model := read_bytes(file))
+    corpus.store.replace(name := f"models/speakers-{hashlib.sha256(model).hexdigest()[:12]}.onnx", model)
+    return name
 
 
 def fetch_models() -> Path:
@@ -152,9 +167,10 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     catalogue.rows(f"""
         CREATE TABLE todo AS SELECT recording_id, copies, position, parts, clips, {fingerprinted} AS fingerprinted,
             greatest(claimed_seconds, listed, cut, 0) + 0.5 AS seconds FROM
-            (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end")) AS parts,
+            (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end", named)) AS parts,
                     sum(least("end", claimed_seconds) - coalesce(start, 0)) FILTER (start > 0 OR "end" > 0) AS listed
-             FROM entries ANTI JOIN parts USING (part_id) WHERE current GROUP BY 1)
+             FROM (SELECT *, bool_or(alias NOT NULL OR several) OVER (PARTITION BY part_id) AS named
+                   FROM entries ANTI JOIN parts USING (part_id) WHERE current) GROUP BY 1)
         FULL JOIN
             (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips,
                     sum("end" - start) / 16000 AS cut
@@ -174,7 +190,7 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
             SELECT recording_id, copies, seconds, parts, clips, fingerprinted, {", ".join(tables)} FROM todo {joins}
             ORDER BY (seconds // 3600)::INTEGER DESC, position""")
         for recording, copies, length, parts, clips, fingerprinted, *done in rows:
-            in_order = sorted(parts or [], key=lambda part: part[1] or 0)
+            in_order = sorted((Part(*part) for part in parts or []), key=lambda part: (part.start or 0, part.id))
             held = {table: ids or [] for table, ids in zip(recipe.tables, done, strict=True)}
             paths = [Copy(*copy) for copy in copies]
             yield Recording(recording, paths, length, in_order, clips or [], held, fingerprinted)

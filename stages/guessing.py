@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from ..corpus.attributes import Attribute
+from ..corpus.schemas import GUESSES, REAL
 from ..corpus.store import Store
 from ..learning.ballots import Ballots
 from ..learning.blending import guess_with
+from ..learning.consensus import GUESSED_SPEAKER, METADATA, MODEL, ORIGIN_NAMES
 from ..learning.labeller import Labeller, Space, from_arrays, to_arrays
 from ..learning.space import GROUP, Points
+from ..learning.spreading import spread
 from ..learning.targets import Classes, Guesses
-from .evidence import GUESSES, guesses_table
+from .evidence import Evidence, groups_of, guesses_table
 from .pooling import Sheet, Views
 from .tallies import models_table
 
@@ -87,9 +90,24 @@ def write_guesses(store: Store, attribute: Attribute, ids: pa.Array, guesses: Gu
         guesses.values,
         guesses.confidence.astype(float),
         *(pa.array(b.astype(float), from_pandas=True) for b in bounds),
-        guesses.voted,
+        np.where(np.asarray(guesses.voted, bool), *ORIGIN_NAMES[[METADATA, MODEL]]),
     ]
     return store.write_shard(guesses_table(attribute), GUESSES, pa.table(columns, schema=GUESSES))
+
+
+def write_spread(evidence: Evidence, ids: pa.Array) -> list[str]:
+    """Guesses along guessed voices. They are kept with the model's, so that an audit takes in both."""
+    catalogue, attribute = evidence.catalogue, evidence.attribute
+    if attribute.level != "speaker":
+        return []
+    belonging = catalogue.query(
+        "SELECT CASE WHEN several OR speaker NOT NULL THEN 0 ELSE coalesce(voice_confidence, 0) END "
+        "FROM clips ORDER BY number"
+    )[0].to_numpy()
+    found = spread(evidence.labels(), groups_of(catalogue, "voice"), belonging)
+    none, origins = pa.nulls(len(found), REAL), [ORIGIN_NAMES[GUESSED_SPEAKER]] * len(found)
+    columns = [ids.take(found.index.to_numpy()), found.value.tolist(), found.confidence.tolist(), none, none, origins]
+    return catalogue.corpus.store.write_shard(guesses_table(attribute), GUESSES, pa.table(columns, schema=GUESSES))
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ SELECT attribute, clip_id, min(reason) FROM (
 _MATCHES = {
     "clip_id": """
         SELECT index, recording_id, c.start, c."end", NULL::TEXT AS speaker
-        FROM wanted JOIN clips c ON clip_id = name""",
+        FROM wanted JOIN (SELECT DISTINCT * EXCLUDE (number) FROM heard) c ON clip_id = name""",
     # A file is known by its path, else by the name that its source gave it, else by a base name that only it has.
     "file": rf"""
         WITH lost AS (SELECT name FROM wanted ANTI JOIN files USING (path)),

@@ -75,14 +75,16 @@ def local_items(source: Source) -> Iterator[Listing]:
             count, seconds = count + 1, seconds + (item.seconds or getattr(stat_of(path), "st_size", 0) / 6000)
             texts = {name: field_text(getattr(item, name)) for name in ("speaker", "text", "licence", "credit")}
             metadata = plain_metadata(item)
-            yield Listing(row, item.page or path.name, path, metadata=metadata, trusted=item.named, **texts)  # type: ignore[arg-type]
+            untrusted = [] if item.named else list(metadata)
+            yield Listing(row, item.page or path.name, path, metadata=metadata, untrusted=untrusted, **texts)  # type: ignore[arg-type]
 
 
 def _downloaded(row: dict[str, Any]) -> Listing:
     known = {name: row[name] for name in ("speaker", "text", "licence", "credit", "seconds", "metadata")}
     cues = [Cue(**cue) for cue in row["cues"]]
+    untrusted = [] if row["named"] else list(row["metadata"])
     return Listing(
-        row["row"], row["name"], Path(row["kept"]), cues=cues, trusted=row["named"], gone=not row["here"], **known
+        row["row"], row["name"], Path(row["kept"]), cues=cues, untrusted=untrusted, gone=not row["here"], **known
     )
 
 
@@ -96,12 +98,11 @@ def _table_rows(source: Source, table: Table, ledger: "Ledger | None") -> Iterat
             yield row
     for kept in ledger.kept(source) if ledger and waiting else ():
         site = _downloaded(kept)
-        # Only a table's own columns are trusted, so of the site's fields those named like attributes stay behind.
-        said = {key: value for key, value in site.metadata.items() if key not in WELL_KNOWN or key == "tags"}
         for row in waiting.get(kept["key"], ()):
             own = {name: value for name in ("speaker", "text", "licence", "credit") if (value := getattr(row, name))}
             place = {"row": row.row, "name": without_secrets(row.name), "start": row.start, "end": row.end}
-            yield replace(site, metadata={**said, **row.metadata}, trusted=True, **own, **place)  # type: ignore[arg-type]
+            untrusted = [key for key in site.metadata if key not in row.metadata]
+            yield replace(site, metadata={**site.metadata, **row.metadata}, untrusted=untrusted, **own, **place)  # type: ignore[arg-type]
 
 
 def _rows(source: Source, found: Iterable[Listing], forgotten: Forgotten) -> Iterator[dict[str, Any]]:
@@ -115,7 +116,9 @@ def _rows(source: Source, found: Iterable[Listing], forgotten: Forgotten) -> Ite
             unmatched += [Problem(whole.name, "unmatched", f"its path is not like {source.pattern}")] * (not fields)
             own = {name: getattr(whole, name) or fields.get(name) for name in ("speaker", "text")}
             rest = {name: value for name, value in fields.items() if name not in own}
-            whole = replace(whole, metadata={**rest, **whole.metadata}, **own)  # type: ignore[arg-type]
+            stated = {key: value for key, value in whole.metadata.items() if key not in whole.untrusted}
+            untrusted = [key for key in whole.untrusted if key not in rest]
+            whole = replace(whole, metadata={**whole.metadata, **rest, **stated}, untrusted=untrusted, **own)  # type: ignore[arg-type]
         for row in sidecars.divided(whole, shared_names=shared_names):
             if not forgotten.has("speaker", row.speaker and f"{source.speakers or source.name}/{row.speaker}"):
                 yield _row(source, row)

@@ -4,34 +4,29 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..corpus import schemas
-from ..corpus.audio import RATE, Span, span_of
-from ..corpus.decode import Audio
+from ..corpus.audio import Span
 from ..corpus.errors import AudioError
 from ..corpus.recordings import Copy, open_recording
+from ..corpus.settings import Extract
 from ..corpus.store import ShardWriter, Store
-from ..features.cutting import find_clips
 from ..features.extractor import Extractor, column_names
 from ..features.fingerprints import fingerprint
-from ..features.quality import quality
-from ..features.speech import MODEL, Detector, check_detector
+from .cutting import Part, cut_parts, failed
 from .fingerprinting import FINGERPRINTS, as_row
 from .problems import Problem
 from .sets import SetSpec
 
-DETECTOR = f"models/{MODEL}"  # a copy in the corpus, for workers that can see nothing else
 _PASSING = ("gone", "changed", "missing", "unreadable")  # reasons that say nothing about the recording's own bytes
-_SILENT = 1e-4  # of full scale
 
 
 @dataclass(frozen=True)
 class Recording:
-    """`parts` are still to be cut, as (id, start, end) in seconds; `clips` are cut, as (id, start, end) in samples.
+    """`parts` are still to be cut; `clips` are cut, as (id, start, end) in samples.
 
     `done` gives, for each table, the ids of this recording's clips that it holds.
     """
@@ -39,7 +34,7 @@ class Recording:
     id: str
     copies: list[Copy]
     seconds: float
-    parts: list[tuple[str, float | None, float | None]]
+    parts: list[Part]
     clips: list[tuple[str, int, int]]
     done: dict[str, list[str]]
     fingerprinted: bool
@@ -51,15 +46,13 @@ class Recipe:
 
     store: Store
     sets: tuple[SetSpec, ...]
-    descriptors: bool
-    segment: str
-    channel: int | None
+    settings: Extract
     cutting: str
     fingerprints: str | None
 
     @property
     def tables(self) -> list[str]:
-        kinds = ("features", "descriptors") if self.descriptors else ("features",)
+        kinds = ("features", "descriptors") if self.settings.descriptors else ("features",)
         return [f"{kind}/{spec.key}" for spec in self.sets for kind in kinds]
 
 
@@ -81,15 +74,14 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
         }
         for recording in recordings:
             try:
-                with open_recording(recording.id, recording.copies, channel=recipe.channel) as audio:
+                with open_recording(recording.id, recording.copies, channel=recipe.settings.channel) as audio:
                     if recipe.fingerprints and not recording.fingerprinted:
                         fingerprints.append(as_row(recording.id, fingerprint(audio.samples)))
                     spans = {clip: (start, end) for clip, start, end in recording.clips}
-                    for part in recording.parts:
-                        row, found = _cut(recipe, recording.id, audio, *part)
-                        parts.append(row)
-                        clips += found
-                        spans |= {clip["clip_id"]: (clip["start"], clip["end"]) for clip in found}
+                    rows, found = cut_parts(recipe.store, recipe.settings, recording.id, audio, recording.parts)
+                    parts += rows
+                    clips += found
+                    spans |= {clip["clip_id"]: (clip["start"], clip["end"]) for clip in found}
                     done = {table: set(ids) for table, ids in recording.done.items()}
                     for clip, (start, end) in spans.items():
                         if wanted := {table: writers[table] for table in writers if clip not in done[table]}:
@@ -99,46 +91,13 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
                 if error.reason in _PASSING or not recording.parts:
                     outcome.problems.append(Problem(error.item, error.reason, error.detail))
                 else:
-                    parts += [_failed(part[0], recording.id, error) for part in recording.parts]
+                    parts += [failed(part, recording.id, error) for part in recording.parts]
     outcome.shards += [shard for writer in writers.values() for shard in writer.shards]
     outcome.shards += recipe.store.write_shard(f"parts/{recipe.cutting}", schemas.PARTS, parts)
     outcome.shards += recipe.store.write_shard(f"clips/{recipe.cutting}", schemas.CLIPS, clips)
     if recipe.fingerprints:
         outcome.shards += recipe.store.write_shard(recipe.fingerprints, FINGERPRINTS, fingerprints)
     return outcome
-
-
-def _failed(part: str, recording: str, error: AudioError) -> dict[str, Any]:
-    return {"part_id": part, "recording_id": recording, "reason": error.reason, "detail": error.detail}
-
-
-def _cut(
-    recipe: Recipe, recording: str, audio: Audio, part: str, start: float | None, end: float | None
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The part's row, and a row for each of its clips."""
-    row: dict[str, Any] = {"part_id": part, "recording_id": recording, "rate": audio.rate, "channels": audio.channels}
-    try:
-        span = span_of(part, audio.samples, start, end)
-        row |= {"seconds": len(span) / RATE, "damaged": audio.damaged}
-        found = speech_in(span, None if recipe.segment == "none" else detector_of(recipe.store), recipe.segment)
-    except AudioError as error:
-        return row | _failed(part, recording, error), []
-    return row, [
-        {"clip_id": schemas.clip_id(recording, a, b), "part_id": part, "recording_id": recording, "start": a, "end": b}
-        | quality(Span(audio.samples, a, b))._asdict()
-        for a, b in found
-    ]
-
-
-def speech_in(span: Span, detector: Detector | None, segment: str) -> list[tuple[int, int]]:
-    """The clips of a span, in samples of the whole recording. Raises `AudioError` if there are none."""
-    if detector is None:
-        return [(span.start, span.end)]
-    if found := find_clips(span, detector, keep_short_whole=segment == "auto"):
-        return [(span.start + start, span.start + end) for start, end in found]
-    if any(np.any(np.abs(block) > _SILENT) for block in span.blocks()):
-        raise AudioError("", "no speech", f"none was heard in {len(span) / RATE:.1f} s; --segment none would keep it")
-    raise AudioError("", "silent", f"nothing in {len(span) / RATE:.1f} s is above -80 dB")
 
 
 def _measure(
@@ -171,8 +130,3 @@ def _schema(spec: SetSpec, kind: str) -> pa.Schema:
     if kind == "features":
         return schemas.features_schema(column_names(spec.resolve()))
     return schemas.descriptors_schema(column_names(spec.resolve(), "lld"))
-
-
-@functools.lru_cache(maxsize=4)
-def detector_of(store: Store) -> Detector:
-    return Detector(check_detector(store.read(DETECTOR), f"{store}/{DETECTOR}"))

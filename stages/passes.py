@@ -19,7 +19,7 @@ from .courses import Course
 from .curves import CURVE, draw_curves
 from .engine import Engine, run_job
 from .evidence import answers_spent
-from .guessing import Assignment, guess_sheet, save_model, write_guesses
+from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_spread
 from .lessons import WHOLE_UP_TO, Lesson, fair_sample
 from .oracle import Oracle
 from .pooling import Layout, gather
@@ -89,7 +89,8 @@ class Pass:
             return []
         (labeller, guesses), wanted = finished, ~lesson.answered()[lesson.items]
         model = save_model(store, attribute, labeller, self._facts(course, lesson, unfinished))
-        return [model, *write_guesses(store, attribute, self.ids.take(lesson.items[wanted]), guesses.take(wanted))]
+        of_pool = write_guesses(store, attribute, self.ids.take(lesson.items[wanted]), guesses.take(wanted))
+        return [model, *of_pool, *write_spread(course.evidence, self.ids)]
 
     def _ask(self, budget: int) -> int:
         lessons, votes, taken = {lesson.attribute.key: lesson for lesson in self.lessons}, list[Vote](), 0

@@ -15,10 +15,10 @@ from ..corpus.store import Location
 from ..harvest.listing import Listing
 from ..learning.consensus import Labels, with_guesses
 from .applying import measurer
+from .cutting import detector_of, speech_in
 from .engine import usable_cores
 from .guessing import Subjects, guess, load_model, points_of
 from .inputs import Inputs
-from .measuring import detector_of, speech_in
 from .pooling import chunks_of
 from .problems import name_problems
 from .sets import features_table

@@ -32,8 +32,8 @@ _DISAGREEMENTS = """
 WITH shared AS (SELECT * FROM entries WHERE current QUALIFY count(*) OVER (PARTITION BY part_id) > 1),
      said AS (SELECT part_id, name, 'speaker' AS key, speaker_key AS value FROM shared JOIN speakers USING (alias)
               UNION ALL SELECT part_id, name, 'licence', licence FROM shared
-              UNION ALL SELECT part_id, name, unnest(map_keys(metadata)), lower(unnest(map_values(metadata)))
-                        FROM shared WHERE trusted)
+              UNION ALL SELECT part_id, name, key, lower(metadata[key])
+                        FROM (SELECT *, unnest(map_keys(metadata)) AS key FROM shared) WHERE key NOT IN untrusted)
 SELECT string_agg(DISTINCT name, ' and ' ORDER BY name), 'disagreement',
        concat('one recording has the ', key, ' ', string_agg(DISTINCT value, ' and ' ORDER BY value), '; left out')
 FROM said GROUP BY part_id, key HAVING min(value) <> max(value) ORDER BY ALL

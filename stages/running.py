@@ -23,7 +23,16 @@ log = logging.getLogger(__name__)
 
 _OPTIONS = {
     "harvest": (*SOURCE_OPTIONS, "retry"),
-    "extract": ("sets", "segment", "descriptors", "pitch_range", "channel"),
+    "extract": (
+        "sets",
+        "segment",
+        "descriptors",
+        "pitch_range",
+        "channel",
+        "keep_reposts",
+        "guess_speakers",
+        "speaker_model",
+    ),
     "codebook": ("size",),
     "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
     "export": ("audio",),

@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 _LEAST_GROUPS = 4
 # A vote is on its part's clips, or on all of a known speaker's. Recordings that disagree divide one vote among them.
 _CAST = """
-WITH heard AS (SELECT voter, code, item, recording, named AND list_contains($1::INTEGER[], voter) AS wide,
+WITH found AS (SELECT voter, code, item, recording, named AND list_contains($1::INTEGER[], voter) AS wide,
                       CASE WHEN wide THEN person ELSE item END AS subject
-               FROM mined JOIN codes USING (value) JOIN cut USING (part_id) JOIN clips USING (clip_id)
+               FROM mined JOIN codes USING (value) JOIN cut USING (part_id) JOIN heard USING (clip_id)
                JOIN places USING (number)),
      counted AS (SELECT wide, subject, voter, code, count(DISTINCT recording) AS times, min(recording) AS recording
-                 FROM heard GROUP BY 1, 2, 3, 4),
+                 FROM found GROUP BY 1, 2, 3, 4),
      laid AS (SELECT subject AS item, voter, code, times, recording AS unit FROM counted WHERE NOT wide
               UNION ALL SELECT item, voter, code, times, -1 - subject FROM counted
               JOIN (SELECT DISTINCT item, person AS subject FROM places) USING (subject) WHERE wide),

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from support import DATA, RATE, needs_real_speech
 
 from voxmine.features.clustering import cluster
-from voxmine.features.given import NamedTurn, turns_from
 from voxmine.features.speakers import Turn, find_speakers
 from voxmine.harvest.synthesis import Manner, Voice, speak
 
@@ -166,42 +165,3 @@ def test_real_speakers_are_told_apart(corpus, least):
         counts.append(len(set(voices)) / size)
     assert np.mean(purities) >= least
     assert np.mean(counts) <= 2
-
-
-def in_samples(rows):
-    return [(round(start * RATE), round(end * RATE), *rest) for start, end, *rest in rows]
-
-
-@pytest.mark.parametrize(
-    ("turns", "expected"),
-    [
-        ([], [(0, 10, None, False)]),
-        ([(4.2, 12, "b"), (-1, 3.8, "a")], [(0, 4, "a", False), (4, 10, "b", False)]),
-        ([(0, 4, "a"), (4.5, 8, "a"), (7, 10, "a")], [(0, 10, "a", False)]),
-        ([(0, 6, "a"), (4, 10, "b")], [(0, 4, "a", False), (4, 6, "a", True), (6, 10, "b", False)]),
-        ([(0, 3, "a"), (7, 10, "b")], [(0, 3, "a", False), (3, 7, None, False), (7, 10, "b", False)]),
-        ([(0, 10, "a"), (5, 5.3, "b")], [(0, 10, "a", False)]),
-        ([(0, 10, "a"), (2, 2.8, "b"), (5, 5.8, "b")], [(0, 10, "a", True)]),
-        ([(0, 0.2, "a"), (5, 5, "b")], [(0, 10, None, False)]),
-    ],
-)
-def test_given_turns_cut_name_and_mark(turns, expected):
-    assert turns_from([(0, 10 * RATE)], in_samples(turns)) == [NamedTurn(*row) for row in in_samples(expected)]
-
-
-def test_given_turns_only_mark_a_span_that_may_not_be_cut():
-    turns = turns_from([(0, 10 * RATE)], in_samples([(0, 4, "a"), (4, 10, "b")]), cut=False)
-    assert turns == [NamedTurn(0, 10 * RATE, "b", True)]
-
-
-PLACES = st.tuples(st.integers(0, 100), st.integers(0, 80)).map(lambda two: (1600 * two[0], 1600 * sum(two)))
-
-
-@given(st.lists(PLACES, max_size=3), st.lists(st.tuples(PLACES, st.sampled_from("abc")), max_size=8), st.booleans())
-def test_given_turns_cover_any_spans_and_name_only_who_speaks_there(spans, named, cut):
-    known = [(*place, name) for place, name in named]
-    turns = turns_from(spans, known, cut=cut)
-    assert_cover(spans, turns, cut)
-    assert turns == turns_from(spans, known[::-1], cut=cut)
-    for turn in turns:
-        assert turn.speaker in {None} | {name for start, end, name in known if start < turn.end and end > turn.start}

@@ -23,7 +23,8 @@ def catalogue_of(*entries, trusted=False):
         "part_id": [str(number) for number in range(len(entries))],
         "metadata": pa.array([list(entry.items()) for entry in entries], pa.map_(schemas.TEXT, schemas.TEXT)),
     }
-    DB.register("entries", pa.table(columns | {"current": [True] * len(entries), "trusted": [trusted] * len(entries)}))
+    untrusted = pa.array([[] if trusted else list(entry) for entry in entries], pa.list_(schemas.TEXT))
+    DB.register("entries", pa.table(columns | {"current": [True] * len(entries), "untrusted": untrusted}))
     return SimpleNamespace(offer=DB.register, rows=lambda sql, *parameters: DB.execute(sql, parameters).fetchall())
 
 

@@ -45,7 +45,11 @@ def test_every_item_arrives_once_though_a_fifth_of_requests_fail(service, tracks
     assert downloads(tmp_path / "c") == sorted(track.data for track in tracks)
     for row in entries(tmp_path / "c"):
         assert row["licence"] == ("LicenseRef-public-domain" if service == "librivox" else "CC-BY-4.0")
-        assert (row["name"].startswith(server.url), "The Lab" in row["credit"], row["trusted"]) == (True, True, False)
+        assert (row["name"].startswith(server.url), "The Lab" in row["credit"], row["untrusted"]) == (
+            True,
+            True,
+            list(dict(row["metadata"])),
+        )
         assert row["metadata"]["language"] == "en"
         assert (row["speaker"] in {track.speaker for track in tracks}) == (service in ("commons", "librivox"))
 

@@ -7,11 +7,10 @@ import soundfile
 from support import RATE, rows_of, truth_of, write_audio, write_table
 
 from voxmine import stages
-from voxmine.corpus import catalogue
 from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.votes import journal
-from voxmine.stages import discovering, lessons, passes, pooling
+from voxmine.stages import discovering, lessons, listings, passes, pooling
 from voxmine.stages.demonstrating import synthesise
 from voxmine.stages.discovering import discover
 
@@ -135,8 +134,9 @@ def test_a_vote_reaches_as_far_as_its_level(tagged, truth, level, voted):
 
 
 def test_a_web_sources_field_is_a_weak_vote_and_brings_no_attribute_into_use(tagged, truth, monkeypatch):
-    corpus, source_row = tagged(gender=truth.gender), catalogue._source_row
-    monkeypatch.setattr(catalogue, "_source_row", lambda *source: source_row(*source) | {"trusted": False})
+    row_of = listings._row
+    monkeypatch.setattr(listings, "_row", lambda source, row: row_of(source, row) | {"untrusted": ["gender"]})
+    corpus = tagged(gender=truth.gender)
     assert stages.status(corpus).attributes == {}
     assert stages.grow(corpus, attributes=["gender:speaker:class:F,M"]).attributes[0].origins == {"metadata": 192}
     assert rows_of(corpus).gender.tolist() == truth.gender.str[0].str.upper().tolist()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import soxr
-from support import RATE, encode, speech, write_audio, write_table
+from support import RATE, encode, rows_of, speech, write_audio, write_table
 
 from voxmine import stages
 from voxmine.corpus import schemas
@@ -120,3 +120,16 @@ def test_each_clip_has_its_own_quality(tmp_path):
     noisy, clipped = Corpus(tmp_path / "corpus").read("clips", schemas.CLIPS).to_pylist()
     assert (noisy["snr"], noisy["clipping"], noisy["bandwidth"]) == (pytest.approx(10, abs=2), 0, 8000)
     assert clipped["clipping"] == pytest.approx(np.mean(np.abs(TALK[4 * RATE :]) >= 0.1), rel=0.1)
+
+
+def test_what_is_known_of_a_repost_labels_its_original(audio):
+    rows = {"file": ["whole.wav", "other.wav", "cut.mp3"], "emotion": [None, None, "sad"], "tags": [None, None, "man"]}
+    table = write_table(audio / "files.csv", rows)
+    extracted(audio, table, keep_reposts=True)
+    corpus = audio.parent / "corpus"
+    repost = rows_of(corpus).clip_id[0]
+    stages.extract(corpus, keep_reposts=False)
+    stages.import_labels(corpus, write_table(audio / "a.csv", {"clip_id": [repost], "style": ["read"]}), rater="ann")
+    stages.grow(corpus, attributes=["emotion", "style", "gender"])
+    whole = rows_of(corpus).set_index("source").loc["whole.wav"]
+    assert (whole.emotion_origin, whole.style_origin, whole.gender_origin) == ("imported", "human", "metadata")
