@@ -8,6 +8,7 @@ SOURCES = "a file, a folder, a glob in quotes, or a table (CSV, TSV, XLSX, Parqu
 ANYWHERE = (
     f"{SOURCES}; a URL; or a search such as ytsearch20:WORDS, archive:QUERY, commons:TITLE or librivox:genre=NAME"
 )
+SYSTEMS = ["slurm", "pbs", "sge", "lsf", "htcondor"]
 SETS = "egemaps, gemaps, compare, is12, bags, or a .toml file that declares a set"
 
 
@@ -85,7 +86,10 @@ def _harvest(p: _Parser) -> None:
     web.add_argument("--contact", metavar="ADDRESS", help="your own, sent with requests; Wikimedia demands it")
     web.add_argument("--service", metavar="NAME", help="read the source as this service's, as for a mirror")
     web.add_argument("--download", choices=["here", "workers"], type=str.lower, help="where (default: here)")
-    web.add_argument("--retry", action="store_true", help="look again at what was refused or failed for good")
+
+
+def _retry(p: _Parser) -> None:
+    p.add_argument("--retry", action="store_true", help="look again at what was refused, failed or was set aside")
 
 
 def _dry_run(p: _Parser) -> None:
@@ -184,9 +188,42 @@ def _discover(p: _Parser) -> None:
 
 
 def _engine(p: _Parser) -> None:
-    where = p.add_mutually_exclusive_group()
+    group = p.add_argument_group("where the work runs; by default on this machine's cores")
+    where = group.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_positive, metavar="N", help="start a local Dask cluster of N workers")
     where.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
+    where.add_argument("--cluster", dest="system", choices=SYSTEMS, type=str.lower, help="start workers as batch jobs")
+    _cluster(group)
+    _jobs(p, "to keep running (default: 4)")
+
+
+def _cluster(p: Any) -> None:
+    text = "give up after so long without a worker (default: 24h for batch jobs, otherwise 10m)"
+    p.add_argument("--max-wait", metavar="TIME", help=text)
+    p.add_argument("--dashboard", metavar="[HOST:]PORT", help="where it listens (default: 127.0.0.1:8787)")
+
+
+def _jobs(p: _Parser, count: str) -> None:
+    jobs = p.add_argument_group("batch jobs")
+    jobs.add_argument("--jobs", type=_positive, metavar="N", help=count)
+    jobs.add_argument("--cores", type=_positive, metavar="N", help="of a job, with a worker on each (default: 4)")
+    jobs.add_argument("--memory", metavar="SIZE", help="of a job, such as 16GB (default: 2GB a core)")
+    jobs.add_argument("--walltime", metavar="TIME", help="of a job, such as 90m or 02:00:00 (default: 1h)")
+    jobs.add_argument("--account", metavar="NAME", help="or project, to charge")
+    jobs.add_argument("--partition", "--queue", metavar="NAME")
+    text = "one more line for the batch system, as in --directive=--qos=long; can be repeated"
+    jobs.add_argument("--directive", dest="directives", action="append", metavar="TEXT", help=text)
+    jobs.add_argument("--interface", metavar="NAME", help="the network between nodes, such as ib0")
+    jobs.add_argument("--no-tls", dest="tls", action="store_false", help="let anyone on that network join or command")
+    jobs.add_argument("--job-folder", metavar="FOLDER", help="for logs and keys, on a shared disk (default: the cache)")
+
+
+def _submit(p: _Parser) -> None:
+    p.add_argument("--cluster", dest="system", choices=SYSTEMS, type=str.lower, help="default: slurm")
+    p.add_argument("--print", action="store_true", help="print the script, and submit nothing")
+    p.add_argument("--rounds", type=_positive, metavar="N", help="wall times that the run may take (default: 20)")
+    p.add_argument("--driver-memory", metavar="SIZE", help="with --jobs, of the job that drives them (default: 8GB)")
+    _jobs(p, "of workers, which the submitted job starts (default: it does all the work itself)")
 
 
 def _threads(p: _Parser) -> None:
@@ -257,14 +294,16 @@ def _demo(p: _Parser) -> None:
 
 _TABLE = _out("a .parquet, .csv or .arff file, or - for CSV on standard output", required=True)
 _CSV = _out("a .csv file (default: standard output)")
+_RUN = _corpus, _sources("*", ANYWHERE), _harvest, _extract, _size, _grow, _audio, _retry
 # fmt: off
 COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("run every stage; the data set lands in CORPUS/export",
-            _corpus, _sources("*", ANYWHERE), _harvest, _extract, _size, _grow, _audio, _engine),
-    "demo": ("the same, on voices that it synthesises", _demo, _engine),
+            *_RUN, _engine),
+    "submit": ("the same, unattended, as a job of a batch system", *_RUN, _cluster, _submit),
+    "demo": ("run every stage on voices that it synthesises", _demo, _engine),
     "harvest": ("add sources to a corpus, or look again at those it has",
-                _corpus, _sources("*", ANYWHERE), _harvest, _dry_run, _engine),
-    "extract": ("cut recordings into clips and measure them", _corpus, _extract, _engine),
+                _corpus, _sources("*", ANYWHERE), _harvest, _retry, _dry_run, _engine),
+    "extract": ("cut recordings into clips and measure them", _corpus, _extract, _retry, _engine),
     "codebook": ("learn audio words, and give each clip its bag", _corpus, _codebook, _engine),
     "labels import": ("add a table of labels or answers", _corpus, _import, _attributes, _columns),
     "labels questions": ("write the queued questions as a table to fill in", _corpus, _CSV),
@@ -290,11 +329,18 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
     if name is None:
         _explain(words)
-    summary, *parts = COMMANDS[name]
+    words = words[len(name.split()) :]
+    arguments = vars(_parser(name, *COMMANDS[name]).parse_intermixed_args(words))
+    if name == "submit":  # its script repeats the words: all of them, and those that are `run`'s
+        arguments |= {"words": words, "run_words": _parser(name, "", _submit).parse_known_args(words)[1]}
+    return name, arguments
+
+
+def _parser(name: str, summary: str, *parts: Callable[[_Parser], Any]) -> _Parser:
     parser = _Parser(f"voxmine {name}", description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False)
     for add in parts:
         add(parser)
-    return name, vars(parser.parse_intermixed_args(words[len(name.split()) :]))
+    return parser
 
 
 def _explain(words: list[str]) -> NoReturn:

@@ -18,6 +18,11 @@ def execute(command: str, arguments: dict[str, Any]) -> None:
 
         print(save_plot(**arguments))
         return
+    if command == "submit":
+        from .engines import submit_run
+
+        print(submit_run(arguments))
+        return
     as_json, problems = arguments.pop("json", False), arguments.pop("problems", False)
     out = arguments.pop("out", "-") if command in ("predict", "labels questions") else None
     if out and out != "-" and not out.lower().endswith(".csv"):
@@ -39,9 +44,9 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     positional += arguments.pop("sources", []) if command != "forget" else []
     if command not in _HEAVY:
         return stage(*positional, **arguments)
-    from ..cluster import DaskEngine
+    from .engines import engine_from
 
-    with DaskEngine(scheduler=arguments.pop("scheduler", None), workers=arguments.pop("workers", None)) as engine:
+    with engine_from(arguments) as engine:
         return stage(*positional, **arguments, engine=engine)
 
 

@@ -1,5 +1,6 @@
 """The `voxmine` program: set-up, and how it ends."""
 
+import errno
 import gc
 import logging
 import os
@@ -48,6 +49,12 @@ def main() -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            where = f" at {error.filename}" if error.filename else ""
+            _say(
+                f"voxmine: the disk is full{where} ({error.strerror}). Finished work is kept; make room, and run again."
+            )
+            return FAULT
         _say(f"voxmine: {error}. Finished work is kept; mend that and run the command again.")
         return (
             MISTAKE

@@ -1,5 +1,6 @@
-"""The Dask engine."""
+"""The Dask engine: on a local cluster, a running one, or the jobs of a batch system."""
 
 from .engine import DaskEngine
+from .jobs import BatchJobs
 
-__all__ = ["DaskEngine"]
+__all__ = ["BatchJobs", "DaskEngine"]

@@ -3,47 +3,61 @@
 import contextlib
 import logging
 import os
+import re
 import signal
+import socket
 import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
 from multiprocessing import resource_tracker
+from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Status
 
 from ..corpus.errors import VoxmineError
 
+log = logging.getLogger(__name__)
+
 LOOPBACK = "127.0.0.1"
-_CONFIG = {
+CONFIG = {
     # Dask's own setting returns freed memory to the system at once, and each clip then pays to have it back.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 8 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 2,
     "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",  # one heap, not two that each keep spare
     "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.allowed-failures": 2,
+    "distributed.scheduler.allowed-failures": 0,  # a lost batch is sent again in a way that finds the cause
 }
 
 
 @contextlib.contextmanager
-def local_cluster(workers: int) -> Iterator[Client]:
-    """Single-threaded worker processes. Scheduler, workers and dashboards all listen on loopback."""
+def local_cluster(workers: int, dashboard: str) -> Iterator[Client]:
+    """Single-threaded worker processes, which like their scheduler listen on loopback."""
+    with own_cluster(workers, dashboard, host=LOOPBACK) as (_, client):
+        yield client
+
+
+@contextlib.contextmanager
+def own_cluster(workers: int, dashboard: str, **scheduler: Any) -> Iterator[tuple[LocalCluster, Client]]:
+    """A scheduler in this process, with so many workers on this machine."""
+    if not (place := re.fullmatch(r"(?:([\w.-]+)?:)?(\d{1,5})", dashboard)) or int(place[2]) > 65535:
+        raise VoxmineError(f"--dashboard {dashboard} is no address. Write it as PORT or HOST:PORT.")
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="voxmine-", ignore_cleanup_errors=True))
-        stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))
+        stack.enter_context(dask.config.set({**CONFIG, "temporary-directory": scratch}))
         resource_tracker.ensure_running()  # starting it later would undo the mask below
         with _signals_deferred(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port 8787 is already in use")
+            warnings.filterwarnings("ignore", "Port .* is already in use|Couldn.t detect a suitable IP")
             cluster = LocalCluster(
-                n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=f"{LOOPBACK}:8787",
-                memory_limit=0, silence_logs=logging.CRITICAL,
+                n_workers=workers, threads_per_worker=1, dashboard_address=f"{place[1] or LOOPBACK}:{place[2]}",
+                memory_limit=0, silence_logs=logging.CRITICAL, **scheduler,
             )  # fmt: skip
             stack.callback(cluster.close)
             client = stack.enter_context(Client(cluster, set_as_default=False))
         try:
-            yield client
+            yield cluster, client
         except BaseException:
             # A worker would finish its batch before it closed, and that batch will never be committed.
             for nanny in cluster.workers.values():
@@ -76,5 +90,8 @@ def join_cluster(address: str) -> Iterator[Client]:
         client = Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError, TypeError) as error:
         raise VoxmineError(f"No Dask scheduler answers at {address}: {error}. Check the address.") from None
+    host = client.scheduler.address.partition("://")[2].rpartition(":")[0]
+    if client.scheduler.address.startswith("tcp") and host not in (LOOPBACK, "localhost", socket.gethostname()):
+        log.warning("The cluster at %s does not use TLS, so anyone who can reach it can run code as you.", address)
     with client:
         yield client

@@ -4,7 +4,9 @@ DuckDB does them, spilling to disk when they are large. No audio and no features
 """
 
 import contextlib
+import errno
 import functools
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -150,6 +152,7 @@ class Catalogue:
         )
         self.offer("forgotten", corpus.read("forgotten", schemas.FORGOTTEN))
         self.offer_table("problems", "problems", schemas.PROBLEMS)
+        self.offer_table("aside", "aside", schemas.ASIDE)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as failing:
@@ -161,6 +164,8 @@ class Catalogue:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._db.close()
         self._scratch.cleanup()
+        if isinstance(error, duckdb.IOException) and os.strerror(errno.ENOSPC) in str(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir()) from None
         if isinstance(error, duckdb.Error) and ".parquet" in str(error):
             raise damaged_shard(error) from None
         if isinstance(error, RuntimeError | duckdb.InterruptException) and "nterrupted" in str(error):
@@ -187,6 +192,11 @@ class Catalogue:
         result = self._db.execute(sql, parameters)
         while rows := result.fetchmany(1024):
             yield from rows
+
+    def some_files(self, among: str) -> list[str]:
+        """A file of each source that is there, among the paths of a table or query: what workers must see too."""
+        sql = f"SELECT min(path) FROM listings WHERE NOT gone AND path LIKE '/%' AND path IN (SELECT path FROM {among})"
+        return [path for (path,) in self.rows(sql + " GROUP BY source ORDER BY 1 LIMIT 20") if Path(path).exists()]
 
     @functools.cached_property
     def count(self) -> int:

@@ -1,16 +1,18 @@
 """Opening a corpus, to read it or as its one writer."""
 
 import contextlib
+import functools
 import logging
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from .errors import VoxmineError, listed
+from .activity import Activity
+from .errors import ShardError, VoxmineError, listed
 from .lease import lease
-from .log import Log
+from .log import Log, length
 from .schemas import digest
 from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
 from .store import Location, Store
@@ -18,12 +20,21 @@ from .store import Location, Store
 log = logging.getLogger(__name__)
 
 _SHARD = re.compile(r"tables/.+/[0-9a-f]{32}\.parquet")
+_REREADS = 5
+
+Stage = TypeVar("Stage", bound=Callable[..., Any])
 
 
 class Corpus:
-    """The settings and the committed shards, as they were when it was opened."""
+    """The settings and the committed shards, as they were when it was opened.
 
-    def __init__(self, location: Location) -> None:
+    For its writer: the `activity` is shown to others, and it is `interrupted` if the last writer died.
+    """
+
+    activity: Activity | None = None
+    interrupted = False
+
+    def __init__(self, location: Location | Store) -> None:
         self.store = Store.at(location)
         if not self.store.exists(FILE):
             raise VoxmineError(f"{self.store} is not a corpus: it has no {FILE}. Start one with `voxmine harvest`.")
@@ -48,6 +59,11 @@ class Corpus:
             self.log.commit(shards, self.log.shards(table))
 
     @property
+    def newest(self) -> str:
+        """A file that only those see who see the corpus as it is now."""
+        return f"{self.store}/{self.log.newest or FILE}"
+
+    @property
     def cutting(self) -> str:
         """The key of the settings that decide where clips lie."""
         extract = self.settings.extract
@@ -63,7 +79,7 @@ def writing(location: Location, *, create: bool = False) -> Iterator[Corpus]:
     corpus = Corpus(location)
     # Files are listed before a commit proves that no later writer has begun, so none of them is that writer's.
     found = store.files("tables")
-    with lease(store, claim=corpus.log.commit):
+    with lease(store, corpus.log.commit, lambda: corpus.activity) as corpus.interrupted:
         store.remove(name for name in found if _SHARD.fullmatch(name) and name not in corpus.log)
         measured = {*corpus.log.shards("features"), *corpus.log.shards("descriptors")}
         if lost := [shard for shard in measured.difference(found) if not store.exists(shard)]:
@@ -73,6 +89,23 @@ def writing(location: Location, *, create: bool = False) -> Iterator[Corpus]:
         if left := [name for name in store.files("tables") if _SHARD.fullmatch(name) and name not in corpus.log]:
             corpus.log.commit()
             store.remove(left)
+
+
+def rereading(stage: Stage) -> Stage:
+    """For a stage that takes no lease: it begins again if a writer replaces and deletes a shard that it needs."""
+
+    @functools.wraps(stage)
+    def read(corpus: Location, *arguments: Any, **options: Any) -> Any:
+        for _ in range(_REREADS):
+            before = length(store := Store.at(corpus))
+            try:
+                return stage(corpus, *arguments, **options)
+            except (ShardError, FileNotFoundError):
+                if length(store) == before:
+                    raise
+        return stage(corpus, *arguments, **options)
+
+    return cast(Stage, read)
 
 
 def _create(store: Store) -> None:

@@ -1,7 +1,8 @@
 """The errors that a user can mend. Each message names the item, what was found and what to do."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class VoxmineError(ValueError):
@@ -19,14 +20,29 @@ class AudioError(VoxmineError):
         return f"{self.item}: {self.reason} ({self.detail})"
 
 
+class ShardError(VoxmineError):
+    """A committed shard is missing or damaged."""
+
+
+@contextlib.contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    """An error in writing, as on a full disk, does not say where by itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(place)
+        raise
+
+
 def listed(items: Iterable[object], most: int = 10) -> str:
     """`a, b, c and 7 more`."""
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def damaged_shard(detail: object) -> VoxmineError:
-    return VoxmineError(
+def damaged_shard(detail: object) -> ShardError:
+    return ShardError(
         f"A shard of the corpus cannot be read: {str(detail).splitlines()[0]} Restore it from a copy; one of "
         "features or descriptors can also be deleted, and `voxmine extract` then makes it again."
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 import psutil
 
+from .activity import Activity
 from .errors import VoxmineError
 from .store import Store
 
@@ -22,16 +23,20 @@ PATIENCE = 5  # renewals that a holder on another host may miss
 
 
 @contextlib.contextmanager
-def lease(store: Store, claim: Callable[[], None]) -> Iterator[None]:
-    """Refuse if a live command holds the corpus. `claim` settles a race between two that found it free."""
-    _refuse_if_held(store)
+def lease(store: Store, claim: Callable[[], None], activity: Callable[[], Activity | None]) -> Iterator[bool]:
+    """Refuse if a live command holds the corpus, and otherwise tell whether a dead one did.
+
+    `claim` settles a race between two that found it free. Each renewal tells others of the `activity`.
+    """
+    interrupted = _refuse_if_held(store)
     claim()
     holder = {"corpus": str(store), "host": socket.gethostname(), "pid": os.getpid()}
     holder["started"] = psutil.Process().create_time()
     done = threading.Event()
 
     def write() -> None:
-        store.replace(NAME, json.dumps(holder | {"renewed": time.time()}).encode())
+        now = activity()
+        store.replace(NAME, json.dumps(holder | {"renewed": time.time(), "activity": now and vars(now)}).encode())
 
     def renew() -> None:
         while not done.wait(RENEWAL):
@@ -42,11 +47,22 @@ def lease(store: Store, claim: Callable[[], None]) -> Iterator[None]:
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield
+        yield interrupted
     finally:
         done.set()
         renewer.join()
-        store.remove([NAME])
+        if (_holder(store) or {}).items() >= holder.items():  # not if it was taken for dead, and another has begun
+            store.remove([NAME])
+
+
+def running(store: Store) -> Activity | None:
+    """What the writer is doing, if there is one that lives."""
+    holder = _holder(store)
+    if not holder or not holder.get("activity"):
+        return None
+    here = holder["host"] == socket.gethostname()
+    alive = _running(holder) if here else time.time() - holder["renewed"] < 4 * PATIENCE * RENEWAL
+    return Activity(**holder["activity"]) if alive else None
 
 
 def _holder(store: Store) -> dict | None:
@@ -57,12 +73,13 @@ def _holder(store: Store) -> dict | None:
     return holder if holder.get("corpus") == str(store) else None  # a copy of a busy corpus is not busy
 
 
-def _refuse_if_held(store: Store) -> None:
+def _refuse_if_held(store: Store) -> bool:
     holder = _holder(store)
     if holder and (_running(holder) if holder["host"] == socket.gethostname() else _renewing(store, holder)):
         raise VoxmineError(
             f"Process {holder['pid']} on {holder['host']} is writing to {store}. Wait for it to end, or stop it."
         )
+    return holder is not None
 
 
 def _running(holder: dict) -> bool:

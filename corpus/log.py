@@ -4,13 +4,16 @@ Entry `n` is `log/n.json`: the shards that it adds and removes. It is created ex
 think they are alone only one can commit. An entry without its closing newline was cut short, and counts for nothing.
 """
 
+import contextlib
 import json
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 
 from .errors import VoxmineError
 from .store import Store
 
 _ENTRIES_A_SNAPSHOT = 50
+_COMMIT_SPACING = 5  # times what a commit takes
 
 
 class Log:
@@ -18,8 +21,7 @@ class Log:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        numbers = [int(name[:-5]) for name in store.names("log") if name.endswith(".json") and name[:-5].isdigit()]
-        self._next = max(numbers, default=-1) + 1
+        self._next = length(store)
         entries = []
         for number in reversed(range(self._next)):
             entries.append(self._read(number))
@@ -32,6 +34,10 @@ class Log:
 
     def __contains__(self, shard: str) -> bool:
         return shard in self._shards
+
+    @property
+    def newest(self) -> str | None:
+        return _name(self._next - 1) if self._next else None
 
     def shards(self, table: str) -> list[str]:
         """The shards of a table, or of all the tables under a name, or of all, oldest first."""
@@ -56,6 +62,25 @@ class Log:
         self._next, self._since_snapshot = self._next + 1, 1 if snapshot else self._since_snapshot + 1
         self._apply(added, removed)
 
+    @contextlib.contextmanager
+    def committing(self) -> Iterator[Callable[[Iterable[str]], None]]:
+        """A way to add shards that joins those which come faster than the store takes commits."""
+        held, due = list[str](), 0.0
+
+        def add(shards: Iterable[str]) -> None:
+            nonlocal due
+            held.extend(shards)
+            if held and (start := time.monotonic()) >= due:
+                shards, held[:] = held[:], []
+                self.commit(shards)
+                due = start + _COMMIT_SPACING * (time.monotonic() - start)
+
+        try:
+            yield add
+        finally:
+            due = 0
+            add(())
+
     def _apply(self, added: Iterable[str], removed: Iterable[str]) -> None:
         self._shards.update(dict.fromkeys(added))
         for shard in removed:
@@ -72,6 +97,12 @@ class Log:
                 f"{self.store}/{_name(number)} is missing or damaged ({error}). Restore it from a copy of the corpus."
             ) from None
         return dict(entry)
+
+
+def length(store: Store) -> int:
+    """The number of entries."""
+    numbers = (int(name[:-5]) for name in store.names("log") if name.endswith(".json") and name[:-5].isdigit())
+    return max(numbers, default=-1) + 1
 
 
 def _name(number: int) -> str:

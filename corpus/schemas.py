@@ -40,6 +40,7 @@ CLIPS = _schema(
 REPOSTS = _schema(recording_id=TEXT, start=WHOLE, end=WHOLE, original=TEXT, shift=WHOLE)
 MEASURED = _schema(clip_id=TEXT, recording_id=TEXT)  # the columns that features and descriptors share
 PROBLEMS = _schema(item=TEXT, reason=TEXT, detail=TEXT)
+ASIDE = PROBLEMS.append(pa.field("recording_id", TEXT))
 SPLITS = _schema(member=TEXT, split=TEXT)
 VOTES = _schema(
     attribute=TEXT, recording_id=TEXT, start=WHOLE, end=WHOLE, speaker=TEXT, value=TEXT, kind=TEXT, voter=TEXT,

@@ -6,6 +6,8 @@ from typing import IO, Self
 
 import numpy as np
 
+from .errors import writing_to
+
 IN_MEMORY = 8_000_000  # values: 32 MB, or eight minutes of audio
 
 
@@ -31,9 +33,10 @@ class Spool:
         self._blocks.append(np.ascontiguousarray(values, np.float32).ravel())
         self._length += values.size
         if self._length > IN_MEMORY:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.writelines(block.data for block in self._blocks)
-            self._file.flush()
+            with writing_to(tempfile.gettempdir()):
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._file.writelines(block.data for block in self._blocks)
+                self._file.flush()
             self._blocks.clear()
 
     def __getitem__(self, span: slice) -> np.ndarray:

@@ -16,7 +16,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from . import schemas
-from .errors import VoxmineError, damaged_shard
+from .errors import VoxmineError, damaged_shard, writing_to
 
 Location = str | os.PathLike[str]
 
@@ -29,7 +29,9 @@ class Store:
     root: str
 
     @classmethod
-    def at(cls, location: Location) -> "Store":
+    def at(cls, location: "Location | Store") -> "Store":
+        if isinstance(location, Store):
+            return location
         name = os.fspath(location)
         if "://" not in name:
             return cls(fsspec.filesystem("file"), os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
@@ -64,6 +66,10 @@ class Store:
     def files(self, folder: str) -> list[str]:
         return [path[len(self.root) + 1 :] for path in self.fs.find(self.path(folder))]
 
+    def sizes(self, folder: str) -> dict[str, int]:
+        found = self.fs.find(self.path(folder), detail=True)
+        return {path[len(self.root) + 1 :]: about["size"] for path, about in found.items()}
+
     def read(self, name: str) -> bytes:
         with self.fs.open(self.path(name), "rb") as file:
             return bytes(file.read())
@@ -83,7 +89,7 @@ class Store:
         """A file to write, which is on the disk itself once the block ends. Mode `xb` fails if it exists."""
         if self.local:
             self.fs.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
-        with self.fs.open(self.path(name), mode) as file:
+        with writing_to(self), self.fs.open(self.path(name), mode) as file:
             yield file
             if self.local:
                 file.flush()
@@ -93,10 +99,14 @@ class Store:
         """Write a file so that readers see all of it or none. An object store does that by itself."""
         folder, slash, _ = name.rpartition("/")
         draft = f"{folder}{slash}.{uuid.uuid4().hex}.draft" if self.local else name
-        with self.create(draft) as file:
-            file.write(data)
-        if self.local:
-            os.replace(self.path(draft), self.path(name))  # noqa: PTH105
+        try:
+            with self.create(draft) as file:
+                file.write(data)
+            if self.local:
+                os.replace(self.path(draft), self.path(name))  # noqa: PTH105
+        except OSError:
+            self.remove([draft] * self.local)
+            raise
 
     def take(self, path: Path, name: str) -> None:
         """Bring in a local file, which on a disk must lie on the same one. Readers see all of it or none."""
@@ -151,6 +161,10 @@ class Store:
             return dict(json.loads(file.schema_arrow.metadata[b"header"]))
 
 
+def table_of(shard: str) -> str:
+    return shard.removeprefix("tables/").rpartition("/")[0]
+
+
 class ShardWriter:
     """Streams rows to a new shard, a few megabytes at a time. Its name is unique, so work may run twice."""
 
@@ -168,9 +182,14 @@ class ShardWriter:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        with self._files:
+        """Half a shard is deleted at once: on a full disk, that makes room."""
+        with contextlib.ExitStack() as failing:
+            failing.callback(self.store.remove, self.shards)
+            with writing_to(self.store), self._files:
+                if error is None:
+                    self._flush()
             if error is None:
-                self._flush()
+                failing.pop_all()
 
     def add(self, rows: pa.Table) -> None:
         if len(rows):
@@ -190,5 +209,6 @@ class ShardWriter:
             options = {"use_dictionary": plain, "write_statistics": plain, "compression": dict.fromkeys(plain, "zstd")}
             self._writer = self._files.enter_context(pq.ParquetWriter(file, self.schema, **options))
         rows = pa.concat_tables(self._held).combine_chunks()
-        self._writer.write_table(rows, row_group_size=max(1, len(rows) * 2 * self.ROW_GROUP_BYTES // self._bytes))
+        with writing_to(self.store):
+            self._writer.write_table(rows, row_group_size=max(1, len(rows) * 2 * self.ROW_GROUP_BYTES // self._bytes))
         self._held, self._bytes = [], 0

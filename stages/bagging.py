@@ -17,6 +17,7 @@ from ..corpus.places import Places
 from ..corpus.settings import changed
 from ..corpus.store import Location, ShardWriter, Store
 from ..features.words import Codebook, bag, train_codebook, word_names
+from .compacting import compact
 from .engine import Engine, Job, run_job
 from .sets import BAGS, codebook_source, codebook_table, features_table, require_sets
 
@@ -83,7 +84,7 @@ def _train_if_needed(catalogue: Catalogue, engine: Engine | None) -> bool:
     chosen = numbers[: np.cumsum(np.minimum(frames, each)).searchsorted(wanted) + 1]
     size = settings.size or max(2, min(SIZE, wanted // 20))
     work = functools.partial(_train, corpus.store, codebook_table(corpus), size, each, settings.seed)
-    job = Job("codebook", 1, "codebooks", 10 * wanted * size * _COST_A_CELL)
+    job = Job("codebook", 1, "codebooks", 10 * wanted * size * _COST_A_CELL, corpus)
     for shards in run_job(engine, job, work, [places.take(chosen)]):
         stale = [s for s in corpus.log.shards("features") if s.startswith(f"tables/features/{BAGS}-")]
         corpus.log.commit(shards, corpus.log.shards("codebooks") + stale)
@@ -115,10 +116,13 @@ def _make_bags(catalogue: Catalogue, book: str, words: int, engine: Engine | Non
     numbers = numbers[np.argsort(frames.shard[numbers], kind="stable")]
     groups = np.split(numbers, np.flatnonzero(np.diff(frames.shard[numbers])) + 1) if len(numbers) else []
     items = ((frames.shards[frames.shard[group[0]]], frames.row[group]) for group in groups)
-    job = Job("bags", len(numbers), "clips", lengths[lacking].sum() / RATE * 100 * (words + 500) * _COST_A_CELL)
+    cost = lengths[lacking].sum() / RATE * 100 * (words + 500) * _COST_A_CELL
+    job = Job("bags", len(numbers), "clips", cost, corpus)
     work = functools.partial(_bags, corpus.store, book, table)
-    for shards in run_job(engine, job, work, items, weight=lambda item: len(item[1])):
-        corpus.log.commit(shards)
+    with corpus.log.committing() as commit:
+        for shards in run_job(engine, job, work, items, weight=lambda item: len(item[1])):
+            commit(shards)
+    compact(corpus, [table], engine)
     return len(numbers)
 
 

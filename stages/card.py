@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..corpus.activity import duration
 from ..corpus.attributes import Attribute
 from ..corpus.export import MARK
 from ..corpus.markdown import markdown_table
 from .certificates import Certificate
-from .progress import duration
 from .tallies import Tally
 
 

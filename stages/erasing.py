@@ -14,7 +14,7 @@ from ..corpus.corpus import Corpus
 from ..corpus.export import CARD, MARK
 from ..corpus.recordings import is_download
 from ..corpus.settings import Source
-from ..corpus.store import ShardWriter, Store
+from ..corpus.store import ShardWriter, Store, table_of
 from .curves import CURVE
 
 # Each of these has learnt from every voice.
@@ -132,7 +132,7 @@ def _without(store: Store, shard: str, which: tuple[list[str], Filter]) -> list[
         columns, doomed = [name for name in which[0] if name in file.schema_arrow.names], which[1]
         if not columns or not pc.any(doomed(file.read(columns))).as_py():
             return None
-        with ShardWriter(store, shard.removeprefix("tables/").rpartition("/")[0], file.schema_arrow) as writer:
+        with ShardWriter(store, table_of(shard), file.schema_arrow) as writer:
             for rows in map(file.read_row_group, range(file.num_row_groups)):
                 writer.add(rows.filter(pc.invert(doomed(rows))))
     return writer.shards

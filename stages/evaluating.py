@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..corpus.attributes import Attribute, tags_in
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus
+from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError, unknown
 from ..corpus.splits import Components
 from ..corpus.store import Location
@@ -30,6 +30,7 @@ _LEAST_SPEAKERS = 3
 _COST = 2e-6  # seconds, for a fold, a target and the square of the clips
 
 
+@rereading
 def evaluate(
     corpus: Location,
     *,
@@ -76,7 +77,7 @@ def evaluate(
     numeric = tuple(i for i, (_, classes, _) in enumerate(columns.values()) if classes is None)
     trial = Trial(labels, numeric, speakers, speaker_folds(speakers, labels, seed), seed)
     count = trial.folds.max() + 1
-    job = Job("evaluate", count, "folds", _COST * count * len(columns) * len(clips) ** 2)
+    job = Job("evaluate", count, "folds", _COST * count * len(columns) * len(clips) ** 2, opened)
     folds = sorted(run_job(engine, job, functools.partial(_fold, layout.sheet(clips), trial), range(count), alone=True))
     merged = {key: np.fmax.reduce([predictions[key] for _, predictions, _ in folds]) for key in folds[0][1]}
     results = {

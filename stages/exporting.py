@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from ..corpus import schemas
+from ..corpus import activity, schemas
 from ..corpus.attributes import tags_in
 from ..corpus.audio import RATE, Span
 from ..corpus.catalogue import Catalogue
@@ -21,7 +21,6 @@ from ..corpus.splits import SPLITS, assign_splits
 from ..corpus.store import Location, Store
 from ..corpus.texts import clip_texts
 from ..learning.consensus import GUESSED_SPEAKER, NONE, ORIGIN_NAMES, SPEAKER, Labels
-from . import progress
 from .card import Contents, Labelled, write_card
 from .certificates import certificate_of
 from .engine import Engine, Job, run_job
@@ -117,16 +116,17 @@ def export(
             places = [Places.of(catalogue, features_table(opened, name)) for name in chosen]
             fill = seconds * audio / _FILE_SECONDS + len(schema) / _FILE_CELLS
             parts = _parts(catalogue, rows, np.where(kept, split, -1), places, fill, audio)
-            work = functools.partial(
-                _write, opened.store, target, draft, schema, list(names.values()), opened.settings.extract.channel
-            )
-            job = Job("export", max(seconds[kept].sum(), 1e-9), progress.AUDIO, cost)
-            problems = sorted(
-                itertools.chain(*run_job(engine, job, work, parts, weight=lambda part: part.seconds, alone=True))
-            )
             widths = {name: len(columns) for name, columns in names.items()}
             contents = Contents(*_counts(catalogue, split, kept), widths, labelled, audio, certified, str(sieve))
             target.replace(f"{draft}/{CARD}", write_card(contents).encode())
+            work = functools.partial(
+                _write, opened.store, target, draft, schema, list(names.values()), opened.settings.extract.channel
+            )
+            needs = [f"{target}/{draft}/{CARD}", *catalogue.some_files("entries") * audio]
+            job = Job("export", max(seconds[kept].sum(), 1e-9), activity.AUDIO, cost, opened, needs)
+            problems = sorted(
+                itertools.chain(*run_job(engine, job, work, parts, weight=lambda part: part.seconds, alone=True))
+            )
     name_problems(problems, "their rows have no audio")
     return Exported(str(target), {name: counts[0] for name, counts in contents.splits.items()}, problems)
 

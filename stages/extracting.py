@@ -11,27 +11,29 @@ from typing import Literal
 import msgspec
 
 from ..corpus import schemas
+from ..corpus.activity import AUDIO, duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.recordings import Copy
 from ..corpus.settings import Segment, changed
-from ..corpus.store import Location
+from ..corpus.store import Location, Store
 from ..corpus.text import read_bytes, read_toml
 from ..features.declare import from_declaration
 from ..features.embedding import Embedder
 from ..features.sets import STANDARD, feature_set
 from ..features.speech import check_detector, fetch_detector
+from .compacting import compact
 from .cutting import DETECTOR, Part
-from .engine import Engine, Job, run_job
+from .engine import SLOWEST_DISK, Culprit, Engine, Job, batch_size, run_job
 from .fingerprinting import FINGERPRINTS, fingerprints_table
 from .measuring import Outcome, Recipe, Recording, measure
-from .problems import Problem, extract_problems, name_problems
-from .progress import AUDIO, duration
+from .problems import SET_ASIDE, Problem, extract_problems, name_problems
 from .reposts import find_reposts
 from .sets import BAGS, SetSpec, measured_sets
 
 _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
+_SLOWEST, _LEAST_RATE = 30, 16_000  # times that cost; bytes a second
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,14 @@ def extract(
     keep_reposts: bool | None = None,
     guess_speakers: bool | None = None,
     speaker_model: str | os.PathLike[str] | None = None,
+    retry: bool = False,
     engine: Engine | None = None,
 ) -> Extracted:
     """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
 
     `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
-    `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none.
+    `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none. With `retry`, files that were
+    set aside for a crash or a hang are tried again.
     """
     with writing(corpus) as opened:
         record_extract(
@@ -85,28 +89,41 @@ def extract(
             spec.resolve()
         fingerprints = None if settings.keep_reposts else fingerprints_table(opened)
         recipe = Recipe(opened.store, specs, settings, opened.cutting, fingerprints)
-        new_clips, passing = 0, list[Problem]()
-        with Catalogue(opened) as catalogue:
-            job, recordings = _plan(catalogue, recipe)
-            if job.amount and settings.segment != "none":
-                provide_detector(opened)
-            work = functools.partial(measure, recipe)
-            for outcome in run_job(engine, job, work, recordings, weight=lambda r: r.seconds, if_lost=_crashed):
-                opened.log.commit(outcome.shards)
-                new_clips, passing = new_clips + outcome.clips, passing + outcome.problems
-        opened.replace_table(
-            "problems", opened.store.write_shard("problems", schemas.PROBLEMS, [p._asdict() for p in passing])
+        if retry:
+            opened.replace_table("aside", [])
+        new_clips, worked = _measure_missing(opened, recipe, engine)
+        compact(
+            opened,
+            [*recipe.tables, f"parts/{opened.cutting}", f"clips/{opened.cutting}", fingerprints_table(opened)],
+            engine,
         )
         reposts = 0 if settings.keep_reposts else find_reposts(opened, engine)
         with Catalogue(opened) as catalogue:
             problems, extracted = extract_problems(catalogue), catalogue.count
             seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
-    name_problems(problems if job.amount else [])
+    name_problems(problems if worked else [])
     if BAGS in settings.sets:
         from .bagging import codebook
 
         codebook(corpus, engine=engine)
     return Extracted(extracted, seconds, new_clips, problems, reposts)
+
+
+def _measure_missing(corpus: Corpus, recipe: Recipe, engine: Engine | None) -> tuple[int, bool]:
+    """Returns the clips that were measured, and whether there was anything to do."""
+    clips, passing = 0, list[Problem]()
+    with Catalogue(corpus) as catalogue, corpus.log.committing() as commit:
+        job, recordings = _plan(catalogue, recipe)
+        if job.amount and recipe.settings.segment != "none":
+            provide_detector(corpus)
+        work, aside = functools.partial(measure, recipe), functools.partial(_set_aside, corpus.store)
+        for outcome in run_job(engine, job, work, recordings, weight=lambda each: each.seconds, set_aside=aside):
+            commit(outcome.shards)
+            clips += outcome.clips
+            passing += outcome.problems
+    rows = [problem._asdict() for problem in passing]
+    corpus.replace_table("problems", corpus.store.write_shard("problems", schemas.PROBLEMS, rows))
+    return clips, bool(job.amount)
 
 
 def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **options: object) -> None:
@@ -176,8 +193,12 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
                     sum("end" - start) / 16000 AS cut
              FROM clips WHERE {lacking} GROUP BY 1) USING (recording_id)
         FULL JOIN (SELECT DISTINCT recording_id FROM cut WHERE NOT ({fingerprinted})) USING (recording_id)
-        JOIN copies USING (recording_id)""")
+        JOIN copies USING (recording_id) ANTI JOIN aside USING (recording_id)""")
     count, seconds = catalogue.rows("SELECT count(*), coalesce(sum(seconds), 0) FROM todo")[0]
+    needs = catalogue.some_files("entries SEMI JOIN todo USING (recording_id)")
+    job = Job(
+        "extract", seconds, AUDIO, seconds * _COST_A_SECOND + count * _COST_A_FILE, catalogue.corpus, needs, _patience
+    )
     joins = " ".join(
         f"LEFT JOIN (SELECT recording_id, list(clip_id) AS {name} FROM {name} SEMI JOIN todo USING (recording_id) "
         "GROUP BY 1) USING (recording_id)"
@@ -185,18 +206,25 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     )
 
     def recordings() -> Iterator[Recording]:
-        # Very long recordings go first, so that none is left to hold up the end.
+        # Recordings that fill a batch go first, the longest of them foremost, so that none holds up the end.
         rows = catalogue.stream(f"""
             SELECT recording_id, copies, seconds, parts, clips, fingerprinted, {", ".join(tables)} FROM todo {joins}
-            ORDER BY (seconds // 3600)::INTEGER DESC, position""")
+            ORDER BY greatest(seconds, {batch_size(job)}) DESC, position""")
         for recording, copies, length, parts, clips, fingerprinted, *done in rows:
             in_order = sorted((Part(*part) for part in parts or []), key=lambda part: (part.start or 0, part.id))
             held = {table: ids or [] for table, ids in zip(recipe.tables, done, strict=True)}
             paths = [Copy(*copy) for copy in copies]
             yield Recording(recording, paths, length, in_order, clips or [], held, fingerprinted)
 
-    return Job("extract", seconds, AUDIO, seconds * _COST_A_SECOND + count * _COST_A_FILE), recordings()
+    return job, recordings()
 
 
-def _crashed(recording: Recording) -> Outcome:
-    return Outcome(problems=[Problem(recording.copies[0].path, "crashed", "each worker that opened it died")])
+def _patience(recording: Recording) -> float:
+    """A header may claim too little, so the length that the file's size allows counts too."""
+    size = recording.copies[0].size
+    return _SLOWEST * _COST_A_SECOND * max(recording.seconds, size / _LEAST_RATE) + size / SLOWEST_DISK
+
+
+def _set_aside(store: Store, recording: Recording, culprit: Culprit) -> Outcome:
+    problem = Problem(recording.copies[0].path, culprit.reason, f"{culprit.detail}; {SET_ASIDE}")
+    return Outcome(store.write_shard("aside", schemas.ASIDE, [problem._asdict() | {"recording_id": recording.id}]))

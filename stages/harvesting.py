@@ -73,7 +73,7 @@ def harvest(
     """
     if stray := options.keys() - set(SOURCE_OPTIONS):
         raise TypeError(f"harvest() got an unexpected keyword argument {min(stray)!r}")
-    locations, options = list(dict.fromkeys(map(_locate, sources))), _checked(options)
+    locations, options = list(dict.fromkeys(map(locate, sources))), _checked(options)
     if dry_run:
         existing = Corpus(corpus) if not locations or Store.at(corpus).exists(FILE) else None
         return _dry_run(existing, _sources(existing, locations, options)[1], retry)
@@ -83,7 +83,7 @@ def harvest(
         by_speaker, remote = _list_local(opened, chosen)
         opened.record(sources=every)
         fetched, failed = _fetch(opened, remote, before, engine, retry) if remote else (Yield(), [])
-        new_files = identify_files(opened, chosen, engine)
+        new_files = identify_files(opened, chosen, engine, retry=retry)
         if kept_out := keep_out(opened):
             log.info("%s files or rows are left out, since they were forgotten", f"{kept_out:,}")
         with Catalogue(opened) as catalogue:
@@ -103,7 +103,7 @@ def harvest(
     return Harvested(files, recordings, new_files, fetched, problems)
 
 
-def _locate(source: Location) -> str:
+def locate(source: Location) -> str:
     name = os.fspath(source)
     if name.lower().startswith("file://"):
         name = urllib.parse.unquote(urllib.parse.urlsplit(name).path)
@@ -211,6 +211,8 @@ def _fetch(
     from .fetching import Fetcher
     from .ledger import Ledger
 
+    if engine:
+        engine.attend(corpus)
     on_workers = any(source.download == "workers" for source, _ in remote)
     new = [source for source, _ in remote if source.remote and source.name not in {known.name for known in before}]
     with contextlib.closing(Ledger(corpus, retry=retry)) as ledger:

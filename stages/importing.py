@@ -12,7 +12,7 @@ from ..corpus import schemas
 from ..corpus.attributes import RESERVED, WELL_KNOWN, Attribute, Vocabulary
 from ..corpus.audio import OVERSHOOT, RATE
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus, writing
+from ..corpus.corpus import Corpus, rereading, writing
 from ..corpus.errors import VoxmineError, listed
 from ..corpus.recordings import AUDIO_SUFFIXES, stored_path
 from ..corpus.store import Location
@@ -71,6 +71,7 @@ class Imported:
         return f"{self.votes:,} new votes on {listed(self.columns)}; {len(self.unmatched):,} rows matched nothing"
 
 
+@rereading
 def import_labels(
     corpus: Location,
     table: Location,

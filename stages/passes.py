@@ -107,13 +107,12 @@ class Pass:
         for learner in self.learners:
             learner.refit()
         strategy = STRATEGIES[self.settings.strategy]
-        with Progress("grow", budget, "answers") as progress:
+        with Progress("grow", budget, "answers", self.corpus) as progress:
             for learner in ask_in_rounds(self.learners, ask, budget, strategy, self.rng, self.settings.target):
-                append_votes(self.corpus.store, votes)
-                progress.advance(len(votes))
-                taken += len(votes)
-                votes.clear()
+                progress.advance(len(votes) - taken)
+                taken = len(votes)
                 self._plot(learner)
+        append_votes(self.corpus.store, votes)  # all or none, so that after a kill the same questions are asked
         for learner in self.learners if taken < budget else ():
             log.info("Stopped asking about %s: %s", learner.attribute.name, learner.why_stop(self.settings.target))
         return taken

@@ -65,7 +65,7 @@ class Layout:
 
     def __init__(self, catalogue: Catalogue, sets: Sequence[str]) -> None:
         corpus = catalogue.corpus
-        self.store, self.sets = corpus.store, tuple(sets)
+        self.corpus, self.store, self.sets = corpus, corpus.store, tuple(sets)
         self.places = tuple(Places.of(catalogue, features_table(corpus, name)) for name in sets)
         self.widths = tuple(len(feature_names(corpus, name)) for name in sets)
         self.speaker = groups_of(catalogue, "speaker_key", "recording_id")
@@ -98,7 +98,7 @@ class Layout:
 
     def job(self, name: str, chunks: np.ndarray, cost_a_clip: float = 0) -> Job:
         count = int(self.sizes[chunks].sum())
-        return Job(name, count, "clips", count * (sum(self.widths) * COST_A_CELL + cost_a_clip))
+        return Job(name, count, "clips", count * (sum(self.widths) * COST_A_CELL + cost_a_clip), self.corpus)
 
 
 def chunks_of(speakers: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ def gather(layout: Layout, clips: np.ndarray, chunks: np.ndarray, engine: Engine
     """Make a space from `clips`, which should be a fair sample for the most part, and place them and `chunks` in it."""
     rng = np.random.default_rng(0)
     sample = layout.sheet(np.sort(rng.permutation(clips)[:_SCALE_FROM]))
-    (scales,) = run_job(engine, Job("scales", 1, "samples", 0), _scales, [sample])
+    (scales,) = run_job(engine, Job("scales", 1, "samples", 0, layout.corpus), _scales, [sample])
     needed = np.union1d(layout.chunk[clips], chunks)
     work = functools.partial(_views, scales, clips, chunks)
     parts = list(

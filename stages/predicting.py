@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..corpus.attributes import Attribute
 from ..corpus.audio import RATE, Span
-from ..corpus.corpus import Corpus
+from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
 from ..corpus.store import Location
 from ..harvest.listing import Listing
@@ -27,6 +27,7 @@ from .tallies import GROW_FIRST, stored_model
 _AT_ONCE = 2000  # clips whose features are held, unless one speaker has more
 
 
+@rereading
 def predict(
     corpus: Location, *sources: Location, columns: Mapping[str, str] | None = None, threads: int | None = None
 ) -> pd.DataFrame:

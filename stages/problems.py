@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # `features` names its problems here too, and must start with
 
 log = logging.getLogger(__name__)
 
+SET_ASIDE = "it is set aside until --retry"
 _NAMED = 10  # of each reason
 
 _ITEM = "coalesce(table_name || ', row ' || row || ': ' || name, CASE WHEN path LIKE 'audio/%' THEN name ELSE path END)"
@@ -60,8 +61,9 @@ def harvest_problems(catalogue: "Catalogue") -> list[Problem]:
 
 
 def extract_problems(catalogue: "Catalogue") -> list[Problem]:
-    """What the audio itself rules out, and then what will be tried again."""
-    again = catalogue.rows("SELECT item, reason, detail FROM problems ORDER BY 1")
+    """What the audio itself rules out, and then what is set aside or will be tried again."""
+    aside = "SELECT item, reason, detail FROM aside SEMI JOIN copies USING (recording_id)"
+    again = catalogue.rows(f"SELECT item, reason, detail FROM problems UNION ALL {aside} ORDER BY 1")
     return [Problem(*row) for row in catalogue.rows(_EXTRACT) + again]
 
 

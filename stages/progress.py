@@ -1,58 +1,60 @@
 """Progress on standard error: a bar on a terminal, and otherwise a plain line now and then."""
 
+import collections
 import logging
 import sys
 import time
 from typing import Any, Self
 
+from ..corpus.activity import Activity
+
 log = logging.getLogger(__name__)
 
-AUDIO = "seconds of audio"
 _LINE_EVERY = 10  # seconds
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"
+_LATELY = 120  # seconds over which the rate is taken, since workers come and go
 
 
 class Progress:
-    """Shown only where the `voxmine` logger passes INFO, as it does for commands."""
+    """Shown only where the `voxmine` logger passes INFO, as it does for commands. A `corpus` is told of it too."""
 
-    def __init__(self, name: str, total: float | None, unit: str) -> None:
-        self.name, self.total, self.unit, self.done = name, total, unit, 0.0
-        self._started = self._shown = time.monotonic()
+    def __init__(self, name: str, total: float | None, unit: str, corpus: Any = None) -> None:
+        self._corpus, self._now = corpus, Activity(name, 0, total, unit, 0)
+        self._shown = time.monotonic()
+        self._marks = collections.deque([(self._shown, 0.0)])
         self._bar: Any = None
 
     def __enter__(self) -> Self:
         if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
             from rich import console, progress
 
-            columns = self.name, progress.BarColumn(24), progress.TextColumn("{task.description}", markup=False)
+            columns = self._now.stage, progress.BarColumn(24), progress.TextColumn("{task.description}", markup=False)
             self._bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
-            self._task = self._bar.add_task("starting", total=self.total)
+            self._task = self._bar.add_task("starting", total=self._now.total)
             self._bar.start()
+        self._tell(self._now)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._tell(None)
         if self._bar:
             self._bar.stop()
 
     def advance(self, amount: float) -> None:
-        self.done += amount
-        now = time.monotonic()
+        now, last, marks = time.monotonic(), self._now, self._marks
+        while len(marks) > 1 and now - marks[0][0] > _LATELY:
+            marks.popleft()
+        done = last.done + amount
+        rate = (done - marks[0][1]) / max(now - marks[0][0], 1e-9)
+        self._now = Activity(last.stage, done, last.total, last.unit, rate)
+        self._tell(self._now)
+        if now - marks[-1][0] >= 1:
+            marks.append((now, done))
         if self._bar:
-            self._bar.update(self._task, completed=self.done, description=self._state(now))
+            self._bar.update(self._task, completed=done, description=str(self._now))
         elif now - self._shown >= _LINE_EVERY:
             self._shown = now
-            log.info("%s: %s", self.name, self._state(now))
+            log.info("%s: %s", last.stage, self._now)
 
-    def _state(self, now: float) -> str:
-        rate = max(self.done, 1e-9) / max(now - self._started, 1e-9)
-        if self.total is None:
-            return f"{self.done:,.0f} {self.unit}, {rate:,.1f} a second"
-        left = f"{duration(max(self.total - self.done, 0) / rate)} left"
-        if self.unit == AUDIO:
-            return f"{duration(self.done)} of {duration(self.total)}, {rate:,.0f}x real time, {left}"
-        return f"{self.done:,.0f} of {self.total:,.0f} {self.unit}, {rate:,.0f} a second, {left}"
+    def _tell(self, activity: Activity | None) -> None:
+        if self._corpus:
+            self._corpus.activity = activity

@@ -5,7 +5,7 @@ import io
 
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus
+from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
 from ..corpus.store import Location
 from .certificates import audit_reason
@@ -24,6 +24,7 @@ GROUP BY clip_id ORDER BY max(priority) DESC, clip_id
 """
 
 
+@rereading
 def questions(corpus: Location) -> str:
     """CSV with a `?` in each cell that wants an answer. It shows no guess, and not which questions are audits."""
     with Catalogue(Corpus(corpus)) as catalogue:

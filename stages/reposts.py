@@ -50,7 +50,7 @@ def find_reposts(corpus: Corpus, engine: Engine | None) -> int:
         catalogue.rows(_RANKED)
         if catalogue.rows("SELECT bool_or(pending) FROM ranked")[0][0]:
             count, candidates = find_candidates(catalogue, corpus.log.shards(fingerprints_table(corpus)))
-            job = Job("reposts", count, "pairs", count * _COST_A_PAIR)
+            job = Job("reposts", count, "pairs", count * _COST_A_PAIR, corpus)
             work = functools.partial(verify, corpus.store, reposts)
             found = [shard for shards in run_job(engine, job, work, candidates) for shard in shards]
             outdated = set(corpus.log.shards("reposts")).difference(corpus.log.shards(reposts))

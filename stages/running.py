@@ -14,9 +14,9 @@ from .bagging import Bagged, codebook
 from .engine import Engine
 from .evidence import attributes_in_use, declare_all
 from .exporting import Exported, export
-from .extracting import Extracted, extract
+from .extracting import Extracted, extract, fetch_models
 from .growing import Growth, grow
-from .harvesting import SOURCE_OPTIONS, Harvested, harvest
+from .harvesting import SOURCE_OPTIONS, Harvested, harvest, locate
 from .sets import BAGS, measured_sets
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ _OPTIONS = {
         "keep_reposts",
         "guess_speakers",
         "speaker_model",
+        "retry",
     ),
     "codebook": ("size",),
     "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
@@ -56,17 +57,10 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
 
     Without stored descriptors there is no codebook, and without attributes nothing to grow.
     """
-    if stray := options.keys() - {name for names in _OPTIONS.values() for name in names}:
-        raise TypeError(f"run() got an unexpected keyword argument {min(stray)!r}")
+    _check(corpus, options)
 
     def of(stage: str) -> Mapping[str, Any]:
         return {name: options[name] for name in _OPTIONS[stage] if name in options} | {"engine": engine}
-
-    # Mistakes in the last stages' options should not wait for hours of extraction to be found.
-    store = Store.at(corpus)
-    declare_all(Corpus(corpus).settings.attributes if store.exists(FILE) else (), options.get("attributes", ()))
-    if options.get("oracle"):
-        read_table(options["oracle"])
 
     harvested = harvest(corpus, *sources, **of("harvest"))
     assert isinstance(harvested, Harvested)
@@ -81,4 +75,24 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
     if not wanted:
         log.info("No labels are grown, since no attribute is named. Name one, as in --attribute emotion.")
     sets = measured_sets(opened) + [BAGS] * (BAGS in opened.settings.extract.sets)
-    return Run(harvested, extracted, bagged, grown, export(corpus, f"{store}/export", sets=sets, **of("export")))
+    return Run(harvested, extracted, bagged, grown, export(corpus, f"{opened}/export", sets=sets, **of("export")))
+
+
+def _check(corpus: Location, options: Mapping[str, Any]) -> None:
+    """Mistakes in the last stages' options should not wait for hours of extraction to be found."""
+    if stray := options.keys() - {name for names in _OPTIONS.values() for name in names}:
+        raise TypeError(f"run() got an unexpected keyword argument {min(stray)!r}")
+    declared = Corpus(corpus).settings.attributes if Store.at(corpus).exists(FILE) else ()
+    declare_all(declared, options.get("attributes", ()))
+    if options.get("oracle"):
+        read_table(options["oracle"])
+
+
+def prepare(corpus: Location, *sources: Location, **options: Any) -> dict[str, str]:
+    """For a run that will start later, perhaps with no network: check it now, and return the environment it needs."""
+    _check(corpus, options)
+    for source in sources:
+        locate(source)
+    if not sources:
+        Corpus(corpus)
+    return {} if options.get("segment") == "none" else {"VOXMINE_MODELS": str(fetch_models())}

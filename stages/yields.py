@@ -4,10 +4,10 @@ import collections
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..corpus.activity import duration
 from ..harvest.addresses import without_secrets
 from ..harvest.items import Item
 from ..harvest.licences import normalised
-from .progress import duration
 
 _REMEDIES = {"licence": "; `--licence any` takes them, on their own terms"}
 
