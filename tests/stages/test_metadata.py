@@ -87,12 +87,23 @@ def test_weak_labels_are_outranked_never_evaluated_and_certified(tagged, truth, 
 
 @pytest.mark.parametrize("kind", ["random", "misleading"])
 def test_junk_tags_do_not_spoil_answers(tagged, truth, crowd, kind):
-    junk = np.random.default_rng(0).permutation(truth.emotion) if kind == "random" else np.roll(truth.emotion, 1)
-    right = []
-    for corpus in (tagged(), tagged(tags=junk)):
-        growth = stages.grow(corpus, attributes=["emotion"], oracle=crowd / "truth.csv", budget=40)
-        right.append(np.mean(rows_of(corpus).emotion == truth.emotion))
-    assert (right[1] > right[0] - 0.04, "discredited" in str(growth)) == (True, True)
+    """Tags change which clips are asked about, and that alone moves accuracy by 0.03 either way: hence three seeds."""
+    right, asking = np.zeros((3, 2)), {"attributes": ["emotion"], "oracle": crowd / "truth.csv", "budget": 40}
+    for seed in range(len(right)):
+        junk = np.random.default_rng(seed).permutation(truth.emotion) if kind == "random" else np.roll(truth.emotion, 1)
+        for column, corpus in enumerate((tagged(), tagged(tags=junk))):
+            growth = stages.grow(corpus, seed=seed, **asking)
+            labels = rows_of(corpus).emotion
+            right[seed, column] = np.mean(labels == truth.emotion)
+        assert "discredited" in str(growth)
+    assert right[:, 1].mean() > right[:, 0].mean() - 0.04
+    settings = corpus / "voxmine.toml"
+    settings.write_text(
+        settings.read_text().replace("[attributes.emotion]", "[attributes.emotion]\nbuilt_in_rules = false")
+    )
+    growth = stages.grow(corpus)
+    assert (growth.new_answers, "discredited" in str(growth)) == (0, False)
+    assert np.mean(rows_of(corpus).emotion == labels) > 0.97  # the order of the answers sets the folds
 
 
 def test_votes_that_the_voice_cannot_check_stand_with_little_confidence(tagged, truth, caplog):
