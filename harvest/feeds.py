@@ -1,9 +1,11 @@
 """Podcast feeds, RSS or Atom, with their pages."""
 
+import collections
 import io
 import re
 import urllib.parse
 from collections.abc import Iterator
+from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -33,24 +35,43 @@ class Feed:
         return bool(host_of(location) and re.search(r"\.(rss|atom)$", location.partition("?")[0], re.I))
 
     def items(self, location: str, web: Web) -> Iterator[Item]:
-        url, first, seen = location, None, set[str]()
+        url, first, seen, posts = location, None, set[str](), set[int]()
         for _ in range(MOST_PAGES):
             data, response = web.read(url)
             channel, base = _channel(data), str(response.url)
             first = channel if first is None else first
             refusal = _blocked(first) or _blocked(channel) or opt_out(response)
-            entries = _all(channel, "item", "atom:entry")
-            items = filter(None, (_item(entry, first, location, base, refusal) for entry in entries))
-            before = len(seen)
-            for item in items:
+            entries, before = _all(channel, "item", "atom:entry"), len(seen) + len(posts)
+            found = [_item(entry, first, location, base, refusal) for entry in entries]
+            posts.update(
+                hash("".join(entry.itertext())) for entry, item in zip(entries, found, strict=True) if not item
+            )
+            for item in _told_apart([item for item in found if item], location):
                 if item.key not in seen:
                     seen.add(item.key)
                     yield item
             following = _link(channel, "next") or _link(channel, "prev-archive")
-            if not following or len(seen) == before:  # pages that go round bring nothing new
-                return
-            url = urllib.parse.urljoin(base, following)
-        raise Failure("too large", f"the feed has over {MOST_PAGES:,} pages")
+            if not following or len(seen) + len(posts) == before:  # pages that go round bring nothing new
+                break
+            url = _resolved(base, following)
+        else:
+            raise Failure("too large", f"the feed has over {MOST_PAGES:,} pages")
+        if not seen:
+            raise Failure("empty", "no item of the feed has audio enclosed; give the podcast's own feed")
+
+
+def _told_apart(items: list[Item], feed: str) -> list[Item]:
+    """A guid that several enclosures of one page share names none of them."""
+    uses = collections.Counter(key for key, _ in {(item.key, item.url) for item in items})
+    return [replace(item, key=f"{feed}#{item.url}") if uses[item.key] > 1 else item for item in items]
+
+
+def _resolved(base: str, link: str) -> str:
+    """A link that is no URL stays as it is, to fail alone when it is followed."""
+    try:
+        return urllib.parse.urljoin(base, link)
+    except ValueError:
+        return link
 
 
 def _channel(data: bytes) -> Element:
@@ -119,7 +140,7 @@ def _item(entry: Element, channel: Element, feed: str, base: str, refusal: str |
     enclosure = next((e for e in media if not e.get("type", "").lower().startswith(("image/", "text/"))), None)
     if enclosure is None:
         return None
-    url = urllib.parse.urljoin(base, enclosure.get("url", enclosure.get("href", "")).strip())
+    url = _resolved(base, enclosure.get("url", enclosure.get("href", "")).strip())
     people = _texts(entry, "podcast:person") or _texts(channel, "podcast:person")
     authors = ("itunes:author", "dc:creator", "atom:author")
     title, show = _text(entry, "title", "atom:title"), _text(channel, "title", "atom:title")
@@ -144,7 +165,7 @@ def _item(entry: Element, channel: Element, feed: str, base: str, refusal: str |
         seconds=amount(_text(entry, "itunes:duration")),
         size=amount(enclosure.get("length")),
         language=language,
-        subtitles=transcript and urllib.parse.urljoin(base, transcript),
+        subtitles=transcript and _resolved(base, transcript),
         refusal=("opted out", refusal) if refusal else None,
         metadata={
             "title": title,

@@ -296,3 +296,17 @@ def test_limits_by_hours_duration_and_language(tracks, tmp_path):
     lengths = [row["claimed_seconds"] for row in entries(tmp_path / "c")]
     assert sum(lengths) - max(lengths) < options["max_hours"] * 3600 <= sum(lengths)
     assert (len(downloads(tmp_path / "c")), server.requests(f"/watch/{tracks[1].name}")) == (len(lengths), [])
+
+
+def test_a_feed_loses_no_episode_to_a_bad_link_a_repeated_guid_or_a_page_of_posts(tracks, tmp_path):
+    items = '<item><enclosure url="http://[oops/a.mp3"/></item>' + "".join(
+        episode(track, "<guid>same</guid>") for track in tracks[:2]
+    )
+    with StandIn(tracks) as server:
+        server.routes["/show"] = Answer(feed('<atom:link rel="next" href="/older"/><item><title>News</title></item>'))
+        server.routes["/older"] = Answer(feed(items))
+        result = stages.harvest(tmp_path / "c", f"{server.url}/show", licence="any")
+        assert (result.recordings, [problem.item for problem in result.problems]) == (2, ["http://[oops/a.mp3"])
+        assert stages.harvest(tmp_path / "c").fetched.items == 0
+        server.routes["/blog"] = Answer(feed("<item><title>News</title></item>"))
+        assert "empty" in reasons(stages.harvest(tmp_path / "c", f"{server.url}/blog"))
