@@ -83,7 +83,8 @@ class Ledger:
         if row["kept"] or row["reason"] in TEMPORARY or row["checked"] < self._stale:
             return bool(row["here"])
         known = {name: row[name] for name in ("licence", "language", "seconds", "size", "named")}
-        return row["reason"] not in BY_CHOICE or refusal(source, Item("", "", **known)) is not None
+        refused = refusal(source, Item("", "", **known))
+        return row["reason"] not in BY_CHOICE or (refused is not None and refused[0] == row["reason"])
 
     def settled(self, source: Source, lead: str) -> list[sqlite3.Row] | None:
         """The rows of a lead that need not be opened again; otherwise None."""
@@ -99,6 +100,8 @@ class Ledger:
         earlier = self.own(source, item.key)
         if earlier and earlier["kept"] and not arrival.kept:
             return
+        if not arrival.kept:  # `forget` finds people through recordings, so it would miss them here
+            item = replace(item, credit=None, speaker=None, text=None)
         texts = {name: field_text(getattr(item, name)) for name in ("licence", "credit", "language", "speaker", "text")}
         row = texts | {
             "source": source.name,

@@ -9,7 +9,12 @@ from ..harvest.addresses import without_secrets
 from ..harvest.items import Item
 from ..harvest.licences import normalised
 
-_REMEDIES = {"licence": "; `--licence any` takes them, on their own terms"}
+_REMEDIES = {
+    "licence": "; `--licence any` takes them, on their own terms",
+    "language": "; `--language any` takes them",
+    "duration": "; `--min-seconds` and `--max-seconds` set the limits",
+    "too large": "; `--max-megabytes` sets the limit of a download",
+}
 
 
 class Line(NamedTuple):

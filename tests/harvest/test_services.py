@@ -310,3 +310,15 @@ def test_a_feed_loses_no_episode_to_a_bad_link_a_repeated_guid_or_a_page_of_post
         assert stages.harvest(tmp_path / "c").fetched.items == 0
         server.routes["/blog"] = Answer(feed("<item><title>News</title></item>"))
         assert "empty" in reasons(stages.harvest(tmp_path / "c", f"{server.url}/blog"))
+
+
+def test_a_refusal_follows_the_options_and_keeps_nothing_about_the_speaker(tracks, tmp_path):
+    tracks[0].seconds = 500
+    with StandIn(tracks[:2]) as server:
+        location, options = server.options("librivox")
+        with pytest.raises(VoxmineError, match="--language any"):
+            stages.harvest(tmp_path / "c", location, languages=["de"], **options)
+        result = stages.harvest(tmp_path / "c", languages=["en"], max_seconds=100)
+    assert (reasons(result), "--max-seconds" in str(result)) == (["duration"], True)
+    with Catalogue(Corpus(tmp_path / "c")) as catalogue:
+        assert catalogue.rows("SELECT speaker, credit FROM items WHERE kept IS NULL") == [(None, None)]
