@@ -13,6 +13,11 @@ from ..corpus.text import decode
 from .items import amount, field_text, without_markup
 
 _TIMES = re.compile(r"\s*([\d:.,]{1,16})\s*-->\s*([\d:.,]{1,16})")
+# Names may hold spaces, so the times are found as the first two numbers in a row that no third follows.
+_TURN = re.compile(
+    r"SPEAKER (.+?) \S+ ([-+.,\d]\S*) ([-+.,\d]\S*) [^-+.,\d\s]\S* \S+ (.+?)(?: (?:<NA>|-?\d*\.\d+)){0,2}",
+    re.IGNORECASE,
+)
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 
 
@@ -65,13 +70,14 @@ def parse_rttm(data: bytes, name: str) -> dict[str, list[Cue]]:
     for number, line in enumerate(decode(data, name).splitlines(), 1):
         fields = line.split()
         if fields and fields[0].upper() == "SPEAKER":
+            found = _TURN.fullmatch(" ".join(fields)[:1000])
             try:
-                start, length = parse_number(fields[3]), parse_number(fields[4])
-                turns.setdefault(fields[1], []).append(Cue(start, start + length, None, fields[7]))
-            except (ValueError, IndexError):
+                file, start, length, speaker = found.groups() if found else ("",) * 4
+                first = parse_number(start)
+                turns.setdefault(file, []).append(Cue(first, first + parse_number(length), None, speaker))
+            except ValueError:
                 raise VoxmineError(
-                    f"{name}, line {number} should read SPEAKER FILE 1 START LENGTH <NA> <NA> NAME, with no space in "
-                    "a name. Mend it."
+                    f"{name}, line {number} should read SPEAKER FILE 1 START LENGTH <NA> <NA> NAME. Mend it."
                 ) from None
     if not turns:
         raise VoxmineError(f"{name} has no line that begins with SPEAKER. Give an RTTM file.")

@@ -65,7 +65,8 @@ class Sidecars:
 
     def _named(self, row: Listing) -> Sequence[Cue]:
         name = Path(row.name.partition("?")[0])
-        turns = next(filter(None, map(self.rttm.get, (str(name), str(name.with_suffix("")), name.name, name.stem))), ())
+        ids = [str(name), str(name.with_suffix("")), name.name, name.stem]
+        turns = next(filter(None, map(self.rttm.get, ids + [id_.replace(" ", "_") for id_ in ids])), ())
         self.matched |= bool(turns)
         return turns
 

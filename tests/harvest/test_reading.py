@@ -10,7 +10,7 @@ from support import RATE, rows_of, speech, write_audio
 
 from voxmine import stages
 from voxmine.corpus.errors import VoxmineError
-from voxmine.harvest.cues import Cue, parse_subtitles
+from voxmine.harvest.cues import Cue, parse_rttm, parse_subtitles
 from voxmine.harvest.languages import is_among, language_code
 from voxmine.harvest.licences import allows, normalised, spdx
 from voxmine.harvest.patterns import fields_in
@@ -132,3 +132,18 @@ def test_a_pattern_or_rttm_that_fits_nothing_is_a_mistake(options, message, talk
     (tmp_path / "x").write_text("SPEAKER elsewhere 1 0 1 <NA> <NA> a")
     with pytest.raises(VoxmineError, match=message):
         stages.harvest(tmp_path / "c", talk, **options)
+
+
+@pytest.mark.parametrize("file", ["talk", "my talk 2", "7"])
+@pytest.mark.parametrize("speaker", ["Ann", "Ann Lee", "Speaker 1", "3"])
+@pytest.mark.parametrize("rest", ["", " <NA>", " <NA> <NA>", " 0.9 <NA>"])
+def test_names_in_an_rttm_file_may_hold_spaces(file, speaker, rest):
+    line = f"SPEAKER {file} 1 0.5 2 <NA> <NA> {speaker}{rest}"
+    assert parse_rttm(line.encode(), "") == {file: [Cue(0.5, 2.5, None, speaker)]}
+
+
+def test_an_rttm_file_may_write_a_space_as_an_underscore(talk, tmp_path):
+    (tmp_path / "who.rttm").write_text("SPEAKER my_talk 1 0 8 <NA> <NA> Bo <NA> <NA>")
+    stages.harvest(tmp_path / "c", talk.rename(talk.with_name("my talk.wav")), rttm=tmp_path / "who.rttm")
+    stages.extract(tmp_path / "c")
+    assert set(rows_of(tmp_path / "c").speaker) == {"Bo"}
