@@ -22,7 +22,7 @@ _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 
 
 class Cue(NamedTuple):
-    """In seconds."""
+    """In seconds. A `speaker` has a line for each voice."""
 
     start: float
     end: float
@@ -50,8 +50,8 @@ def _blocks(lines: list[str]) -> Iterator[Cue]:
             start, end = (amount(time.replace(",", ".")) or 0 for time in times.groups())
             said = list(filter(None, (without_markup(re.sub(r"\{\\[^{}]*\}", "", line)) for line in body)))
             repeated = said[:1] == [shown] and start - until < 0.02 and (len(said) > 1 or end - start < 0.1)
-            voices = set(_VOICE.findall(" ".join(body)))
-            yield Cue(start, end, " ".join(said[repeated:]), without_markup(min(voices)) if len(voices) == 1 else None)
+            voices = sorted(set(map(without_markup, _VOICE.findall(" ".join(body)))) - {""})
+            yield Cue(start, end, " ".join(said[repeated:]), "\n".join(voices) or None)
             shown, until = said[-1] if said else "", end
 
 

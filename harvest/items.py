@@ -83,7 +83,7 @@ def plain_metadata(item: Item) -> dict[str, str]:
 def without_markup(text: object) -> str:
     marked = (field_text(text) or "").replace("\n", " ")
     return " ".join(
-        html.unescape(re.sub(r"<(/?(?:p|br|div|li)\b)?[^<>]*>", lambda t: " " * bool(t[1]), marked)).split()
+        html.unescape(re.sub(r"<(?!\s)(/?(?:p|br|div|li)\b)?[^<>]*>", lambda t: " " * bool(t[1]), marked)).split()
     )
 
 

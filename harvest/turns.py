@@ -113,7 +113,8 @@ def _spoken_by(cues: Sequence[Cue]) -> list[Cue]:
 
 def stretches(turns: Sequence[Cue]) -> list[tuple[float, float, frozenset[str]]]:
     """Spans in order and apart, each with everyone who speaks in it."""
-    edges = sorted((time, step, str(t.speaker)) for t in turns for time, step in ((t.start, 1), (t.end, -1)))
+    voiced = ((turn, name) for turn in turns for name in str(turn.speaker).split("\n"))
+    edges = sorted((time, step, name) for t, name in voiced for time, step in ((t.start, 1), (t.end, -1)))
     speaking, spans = dict[str, int](), list[tuple[float, float, frozenset[str]]]()
     for (start, step, name), (end, *_) in itertools.pairwise(edges):
         speaking[name] = speaking.get(name, 0) + step

@@ -147,3 +147,12 @@ def test_an_rttm_file_may_write_a_space_as_an_underscore(talk, tmp_path):
     stages.harvest(tmp_path / "c", talk.rename(talk.with_name("my talk.wav")), rttm=tmp_path / "who.rttm")
     stages.extract(tmp_path / "c")
     assert set(rows_of(tmp_path / "c").speaker) == {"Bo"}
+
+
+def test_a_cue_with_two_voices_is_nobody_s_turn(talk, tmp_path):
+    cues = "00:00.000 --> 00:04.000\n<v Ann>3 < 4 > 2\n\n00:04.000 --> 00:08.000\n<v Bo>Yes\n<v Cy>No\n"
+    talk.with_suffix(".vtt").write_text(cues)
+    stages.harvest(tmp_path / "c", talk)
+    stages.extract(tmp_path / "c")
+    rows = rows_of(tmp_path / "c").fillna({"speaker": ""})[["speaker", "several_speakers", "text"]]
+    assert rows.to_numpy().tolist() == [["Ann", False, "3 < 4 > 2"], ["", True, "Yes No"]]
