@@ -25,8 +25,9 @@ class CommonVoice:
             raise VoxmineError(f"{location} has no validated.tsv beside a folder clips. Name an unpacked release.")
         for path, folder in lists:
             lengths = path.with_name("clip_durations.tsv")
-            milliseconds = {row["clip"]: row.get("duration[ms]") for row in _rows(lengths)} if lengths.exists() else {}
-            for row in _rows(path):
+            durations = _rows(lengths, "clip") if lengths.exists() else ()
+            milliseconds = {row.get("clip"): row.get("duration[ms]") for row in durations}
+            for row in _rows(path, "path", "audio_file"):
                 if name := Path(row.get("path") or row.get("audio_file") or "").name:
                     yield _item(row, folder / name, milliseconds.get(name) or row.get("duration_ms"))
 
@@ -45,12 +46,16 @@ def _lists(path: Path) -> Iterator[tuple[Path, Path]]:
                         yield table, folder
 
 
-def _rows(path: Path) -> Iterator[dict[str, str]]:
-    """A line is a row, whatever quotes it holds."""
+def _rows(path: Path, *keys: str) -> Iterator[dict[str, str]]:
+    """A line is a row, whatever quotes it holds. One of `keys` must be among the headers."""
     with path.open(encoding="utf-8-sig") as file:
         try:
             lines = ([unquoted(cell.strip()) for cell in line.split("\t")] for line in file)
             header = list(map(column_key, next(lines, [])))
+            if header and set(header).isdisjoint(keys):
+                raise VoxmineError(
+                    f"{path} has no column {keys[0]}. Save it with tabs between the columns, as it came."
+                )
             yield from (dict(zip(header, cells, strict=False)) for cells in lines if any(cells) and cells != header)
         except UnicodeDecodeError:
             raise VoxmineError(f"{path} is not UTF-8 text. Unpack it again.") from None

@@ -284,6 +284,9 @@ def test_common_voice_is_read_by_header_with_quoting_off(voices, tmp_path):
         ["2.mp3", "a1", 'A "b"', "teens", "", "CC0-1.0"],
     ]
     assert stages.harvest(tmp_path / "d", folder / "train.tsv", max_items=2).recordings == 2
+    (folder / "train.tsv").write_text("\n".join(lines).replace("\t", ";"))
+    with pytest.raises(VoxmineError, match=r"train\.tsv has no column path"):
+        stages.harvest(tmp_path / "d")
 
 
 def test_limits_by_hours_duration_and_language(tracks, tmp_path):
