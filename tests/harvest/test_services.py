@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from standins import Answer, StandIn, Track, feed
-from support import rows_of, write_table
+from support import ROOT, rows_of, write_table
 
 from voxmine import stages
 from voxmine.corpus.catalogue import Catalogue
@@ -325,3 +325,14 @@ def test_a_refusal_follows_the_options_and_keeps_nothing_about_the_speaker(track
     assert (reasons(result), "--max-seconds" in str(result)) == (["duration"], True)
     with Catalogue(Corpus(tmp_path / "c")) as catalogue:
         assert catalogue.rows("SELECT speaker, credit FROM items WHERE kept IS NULL") == [(None, None)]
+
+
+def test_the_common_voice_example_takes_every_stated_gender(voices, tmp_path):
+    corpus = shutil.copytree(ROOT / "examples" / "common-voice", tmp_path / "c")
+    (settings := corpus / "voxmine.toml").write_text(settings.read_text().replace("~/data/cv-corpus/cy", "../cy"))
+    (tmp_path / "cy" / "clips").mkdir(parents=True)
+    shutil.copy(voices / "00-00.flac", tmp_path / "cy" / "clips" / "0.mp3")
+    (tmp_path / "cy" / "validated.tsv").write_text("client_id\tpath\tgender\n9f\t0.mp3\tnon-binary")
+    stages.harvest(corpus)
+    stages.extract(corpus)
+    assert rows_of(corpus).gender.tolist() == ["non-binary"]
