@@ -97,11 +97,12 @@ class _Run:
 
     def _stands(self, row: Any) -> None:
         if not row["kept"] and row["reason"] != OPENED:
-            self.fetcher.note(
-                Item("", row["name"], **{k: row[k] for k in ("licence", "seconds", "size")}),
-                row["reason"],
-                row["detail"],
-            )
+            item = Item("", row["name"], **{name: row[name] for name in ("licence", "seconds", "size")})
+            self._note(item, row["reason"], row["detail"])
+
+    def _note(self, item: Item, reason: str | None, detail: str | None) -> None:
+        item = replace(item, licence=item.licence or self.source.own_licence)
+        self.fetcher.result.note(item, reason, detail, line=not self.ledger.writes)
 
     def _chosen(self, offers: Iterable[Offer | Opened]) -> Iterator[_Task]:
         for offer in offers:
@@ -149,7 +150,7 @@ class _Run:
             item = replace(
                 offer.item, seconds=arrival.seconds or offer.item.seconds, size=arrival.size or offer.item.size
             )
-            self.fetcher.note(item, arrival.reason, arrival.detail)
+            self._note(item, arrival.reason, arrival.detail)
 
     def arrived(self, task: _Task, arrival: Arrival) -> None:
         """A download past the limits, or of a recording that was forgotten, is swept away."""
@@ -171,9 +172,6 @@ class Fetcher:
         self.ledger, self.forgotten, self.engine = ledger, forgotten, engine if on_workers else None
         self.semaphores = self.engine.semaphores() if self.engine else local_semaphore
         self.harvest, self.result = uuid.uuid4().hex, Yield()
-
-    def note(self, item: Item, reason: str | None, detail: str | None) -> None:
-        self.result.note(item, reason, detail, line=not self.ledger.writes)
 
     def fetch(self, sources: Sequence[tuple[Source, Mapping[str, str | None] | None]]) -> Yield:
         """Each source comes with the URLs in it, if it is a table."""

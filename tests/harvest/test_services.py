@@ -336,3 +336,9 @@ def test_the_common_voice_example_takes_every_stated_gender(voices, tmp_path):
     stages.harvest(corpus)
     stages.extract(corpus)
     assert rows_of(corpus).gender.tolist() == ["non-binary"]
+
+
+def test_a_dry_run_shows_the_licence_that_the_user_supplies(tracks, tmp_path):
+    with StandIn(tracks) as server:
+        plan = stages.harvest(tmp_path / "c", f"{server.url}/media/{tracks[0].name}", own_licence="cc0", dry_run=True)
+    assert [line.licence for line in plan.fetched.lines] == ["CC0-1.0"]
