@@ -1,6 +1,7 @@
 """Fetching one item into a corpus. It arrives whole, checked and named by its bytes, or leaves nothing behind."""
 
 import hashlib
+import logging
 import re
 import tempfile
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ from .limits import TOO_LARGE, length_refusal
 from .links import filesystem, store_errors
 from .pacing import PACES
 from .web import Body, Web, media_type, opt_out, request_for, successful
+
+log = logging.getLogger(__name__)
 
 _LEEWAY = 20, 50e6  # a download of unknown length may be this many times what was listed, and this many bytes more
 
@@ -52,8 +55,12 @@ def check(item: Item, web: Web) -> None:
     """Raise the `Failure` that can be told without fetching."""
     if not (item.named or item.recipe or host_of(item.url)):
         raise Failure("unsafe link", f"{without_secrets(item.url)[:200]} is not a web address")
-    if not (item.named or item.recipe or within(item.url, *PACES)):
-        web.obey_robots(item.url)
+    _obey_robots(item, item.url, web)
+
+
+def _obey_robots(item: Item, url: str, web: Web) -> None:
+    if not (item.named or item.recipe or within(url, *PACES)):
+        web.obey_robots(url)
 
 
 def fetch(store: Store, item: Item, web: Web) -> Arrival:
@@ -127,8 +134,11 @@ def _cues(item: Item, web: Web) -> list[Cue]:
         return []
     try:
         inline = item.subtitles.removeprefix("data:,")
-        return parse_subtitles(inline.encode(errors="replace") if inline != item.subtitles else web.read(inline)[0], "")
+        _obey_robots(item, item.subtitles, web)
+        data = inline.encode(errors="replace") if inline != item.subtitles else web.read(inline)[0]
+        return parse_subtitles(data, "their file")
     except VoxmineError as error:
         if isinstance(error, Failure) and error.reason in TEMPORARY and (error.wait or error.reason != UNAVAILABLE):
             raise Failure(error.reason, f"its subtitles: {error.detail}") from None
+        log.warning("%s is kept without its subtitles: %s", without_secrets(item.page or item.url), error)
         return []

@@ -342,3 +342,12 @@ def test_a_dry_run_shows_the_licence_that_the_user_supplies(tracks, tmp_path):
     with StandIn(tracks) as server:
         plan = stages.harvest(tmp_path / "c", f"{server.url}/media/{tracks[0].name}", own_licence="cc0", dry_run=True)
     assert [line.licence for line in plan.fetched.lines] == ["CC0-1.0"]
+
+
+def test_a_transcript_that_is_forbidden_or_gone_is_named_and_its_audio_kept(tracks, tmp_path, caplog):
+    items = [episode(tracks[n], f'<pod:transcript url="/{name}" type="text/vtt"/>') for n, name in enumerate("ab")]
+    with StandIn(tracks) as server:
+        server.routes["/show"] = Answer(feed("".join(items)))
+        server.routes["/robots.txt"] = Answer(b"User-agent: *\nDisallow: /a", headers={"Content-Type": "text/plain"})
+        assert stages.harvest(tmp_path / "c", f"{server.url}/show", licence="any").recordings == 2
+    assert (server.requests("/a"), caplog.text.count("kept without its subtitles")) == ([], 2)
