@@ -1,13 +1,12 @@
 """The `voxmine` program: set-up, and how it ends."""
 
-import errno
 import gc
 import logging
 import os
 import signal
 import sys
 
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, is_full_disk
 from .arguments import parse
 
 MISTAKE, FAULT, INTERRUPTED = 2, 1, 130
@@ -49,7 +48,7 @@ def main() -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_full_disk(error):
             where = f" at {error.filename}" if error.filename else ""
             _say(
                 f"voxmine: the disk is full{where} ({error.strerror}). Finished work is kept; make room, and run again."

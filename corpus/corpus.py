@@ -15,7 +15,7 @@ from .lease import lease
 from .log import Log, length
 from .schemas import digest
 from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
-from .store import Location, Store
+from .store import Location, Store, is_draft
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ def rereading(stage: Stage) -> Stage:
 def _create(store: Store) -> None:
     if store.fs.isfile(store.root):
         raise VoxmineError(f"{store} is a file, not a corpus. Name the corpus first, and then the sources.")
-    if others := [name for name in store.names() if name != ".DS_Store" and not name.endswith(".draft")]:
+    if others := [name for name in store.names() if name != ".DS_Store" and not is_draft(name)]:
         raise VoxmineError(
             f"{store} is not a corpus, and already holds {listed(others, 3)}. "
             "Name a new or empty folder as the corpus, and then the sources."

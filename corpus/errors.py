@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 
 
@@ -22,6 +23,10 @@ class AudioError(VoxmineError):
 
 class ShardError(VoxmineError):
     """A committed shard is missing or damaged."""
+
+
+def is_full_disk(error: object) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import soundfile
 
 from .audio import RATE, Span
 from .errors import VoxmineError, listed
-from .store import Store
+from .store import Store, is_draft
 
 CARD = "README.md"
 MARK = "<!-- Written by voxmine export, which replaces this file and the folder data. -->"
@@ -96,6 +96,6 @@ def drafting(out: Store) -> Iterator[str]:
         out.move(f"{draft}/data", "data")
     finally:
         for name in out.names():
-            if name.startswith(_DRAFT):
+            if name.startswith(_DRAFT) or is_draft(name):
                 with contextlib.suppress(OSError):
                     out.fs.rm(out.path(name), recursive=True)

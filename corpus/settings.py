@@ -13,6 +13,7 @@ from .text import decode, parse_toml
 FILE = "voxmine.toml"
 FORMAT = 1
 REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
+_CHOICES = ("licence", "download", "segment", "strategy")  # keys whose values may come in any letter case
 
 Segment = Literal["auto", "vad", "none"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -112,7 +113,8 @@ def changed(record: Record, **changes: Any) -> Record:
 
 
 def _explained(error: msgspec.ValidationError) -> str:
-    return str(error).replace(" - at `$.", " at `").rstrip(".")
+    text = re.sub(r"Expected `str` matching regex .* - at", "That text is not allowed - at", str(error))
+    return text.replace(" - at `$.", " at `").rstrip(".")
 
 
 def parse_settings(data: bytes, name: str) -> Settings:
@@ -121,6 +123,10 @@ def parse_settings(data: bytes, name: str) -> Settings:
         raise VoxmineError(f"{name} has format {plain['format']}, and this voxmine reads {FORMAT}. Upgrade voxmine.")
     if isinstance(tables := plain.get("attributes"), dict):
         plain["attributes"] = [_with_implied(key, table) for key, table in tables.items()]
+    sources = plain.get("sources")
+    for section in [*(sources if isinstance(sources, list) else ()), plain.get("extract"), plain.get("grow")]:
+        if isinstance(section, dict):
+            section |= {key: section[key].lower() for key in _CHOICES if isinstance(section.get(key), str)}
     try:
         return msgspec.convert(plain, Settings)
     except msgspec.ValidationError as error:

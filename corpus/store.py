@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -159,6 +160,11 @@ class Store:
     def read_header(self, shard: str) -> dict[str, Any]:
         with self.parquet(shard) as file:
             return dict(json.loads(file.schema_arrow.metadata[b"header"]))
+
+
+def is_draft(name: str) -> bool:
+    """What a kill in the middle of `replace` leaves."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}\.draft", name))
 
 
 def table_of(shard: str) -> str:

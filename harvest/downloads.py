@@ -11,7 +11,7 @@ import httpx
 
 from ..corpus.cache import cache_folder
 from ..corpus.decode import claimed_seconds, packet_seconds
-from ..corpus.errors import AudioError, VoxmineError
+from ..corpus.errors import AudioError, VoxmineError, writing_to
 from ..corpus.recordings import DOWNLOADS, recording_id
 from ..corpus.schemas import digest
 from ..corpus.store import Store
@@ -66,7 +66,8 @@ def _obey_robots(item: Item, url: str, web: Web) -> None:
 def fetch(store: Store, item: Item, web: Web) -> Arrival:
     source = web.source
     scratch_folder(store).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=scratch_folder(store), ignore_cleanup_errors=True) as folder:
+    scratch = tempfile.TemporaryDirectory(dir=scratch_folder(store), ignore_cleanup_errors=True)
+    with scratch as folder, writing_to(scratch_folder(store).parent):
         try:
             check(item, web)
             path = _download(item, web.branch(), Path(folder), source.max_megabytes * 1e6)

@@ -8,7 +8,7 @@ from typing import Any
 
 import fsspec
 
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, is_full_disk
 from ..corpus.tables import is_table
 from .addresses import host_of, suffix_of
 from .failures import UNAVAILABLE, Failure
@@ -81,5 +81,7 @@ def store_errors() -> Iterator[None]:
     except VoxmineError:
         raise
     except Exception as error:
+        if is_full_disk(error):
+            raise
         reason = "not found" if isinstance(error, FileNotFoundError) else UNAVAILABLE
         raise Failure(reason, f"{type(error).__name__}: {error!s:.200}") from None

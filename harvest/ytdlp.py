@@ -1,8 +1,10 @@
 """yt-dlp on our own HTTP, so that its requests keep the same pace and pass the same guards."""
 
 import contextlib
+import errno
 import functools
 import logging
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -132,6 +134,9 @@ class Client(yt_dlp.YoutubeDL):
         try:
             yield
         except yt_dlp.utils.YoutubeDLError as error:
+            for number in (errno.ENOSPC, errno.EDQUOT):  # it keeps no more of the cause than its words
+                if os.strerror(number) in str(error):
+                    raise OSError(number, os.strerror(number)) from None
             raise self.failure or self._failure(error, url) from None
         if self.failure and self.folder:
             raise self.failure

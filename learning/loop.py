@@ -43,6 +43,8 @@ class Learner:
     def refit(self, *, final: bool = False, teaching: bool = True) -> None:
         if not self.attribute.guess:
             return
+        if final:  # the order decides the folds, and after a kill it is no longer that of the answers
+            self.labels = dict(sorted(self.labels.items()))
         if self.labels or self.bags:
             self.base = self._fit_base(final, teaching)
         self.fit = self.blender.fit(self.labels, self.base) if self.blender else self.base

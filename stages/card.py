@@ -109,11 +109,8 @@ def _disjointness(contents: Contents) -> str:
     clips = sum(clips for clips, _, _ in contents.splits.values())
     if not contents.unnamed:
         return "The splits share no speaker and no recording."
-    shared = (
-        "recording"
-        + ", no known speaker" * (contents.unnamed < clips)
-        + " and no feed, channel or uploader" * bool(contents.outlets)
-    )
+    more = ["known speaker"] * (contents.unnamed < clips) + ["feed, channel or uploader"] * bool(contents.outlets)
+    shared = " and no ".join(["recording", *more])
     return (
         f"The splits share no {shared}. The speakers of {contents.unnamed:,} clips are not known, "
         "so one person may be heard in several splits."

@@ -11,7 +11,7 @@ import tomlkit
 
 from ..corpus.attributes import RESERVED, WELL_KNOWN, column_key
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus
+from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
 from ..corpus.store import Location
 from ..harvest.mining import find_terms, plain
@@ -76,6 +76,7 @@ class _Sample:
         return {self.names[index]: round(float(gaps[index]), 2) for index in chosen}
 
 
+@rereading
 def discover(
     corpus: Location,
     *,
@@ -134,7 +135,7 @@ def _draw(catalogue: Catalogue, layout: Layout, rng: np.random.Generator, engine
     uploaders = pd.factorize(uploader[numbers[first]])[0]
 
     named = min(range(len(layout.sets)), key=lambda n: (layout.sets[n] == BAGS, layout.widths[n]))
-    job = Job("discover", 1, "samples", 0)
+    job = Job("discover", 1, "samples", 0, layout.corpus)
     ((voices, features),) = run_job(engine, job, _voices, [(layout.sheet(numbers), rows, named)])
     catalogue.offer("drawn", pa.table({"number": numbers[first]}))
     sampled = {"part_id": parts.take(numbers[first]), "recording": np.arange(len(first)), "uploader": uploaders}

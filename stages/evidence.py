@@ -44,7 +44,7 @@ _EVIDENCE = f"""
 WITH claims AS (SELECT * FROM ({LATEST}) WHERE attribute = $1)
 SELECT number, value, kind = 'answer' AS answer, reason, shared, speaker IS NULL AS direct FROM ({ON_CLIPS})
 UNION ALL
-SELECT number, metadata[$1], false, concat(table_name, ', row ', row),
+SELECT number, metadata[$1], false, coalesce(table_name, e.source) || ', row ' || row,
        count(DISTINCT number) OVER (PARTITION BY e.source, row) > 1, true
 FROM entries e JOIN cut USING (part_id) JOIN heard USING (clip_id) JOIN sources s ON s.source = e.source
 WHERE current AND metadata[$1] IS NOT NULL AND $1 NOT IN untrusted

@@ -178,7 +178,7 @@ class Fetcher:
         runs = {source.name: _Run(self, source, urls) for source, urls in sources}
         store = self.ledger.corpus.store if self.ledger.writes and self.ledger.corpus else None
         work = functools.partial(_download, store, self.harvest, self.semaphores)
-        with self._tidying(store, runs.values()), Progress("harvest", None, "items") as progress:
+        with self._tidying(store, runs.values()), Progress("harvest", None, "items", self.ledger.corpus) as progress:
             while waiting := [run for run in runs.values() if run.open]:
                 for here, group in itertools.groupby(waiting, lambda r: not self.engine or r.source.download == "here"):
                     tasks = (task for run in group for task in run.tasks() if not self._shared(run, task))
@@ -199,7 +199,7 @@ class Fetcher:
         if here or not self.engine:
             return concurrently(work, ([task] for task in tasks), _AT_ONCE)
         batches = iter(lambda: list(itertools.islice(tasks, _A_BATCH)), [])
-        return self.engine.map(Job("download", 1, "items", float("inf")), work, batches)
+        return self.engine.map(Job("download", 1, "items", float("inf"), self.ledger.corpus), work, batches)
 
     @contextlib.contextmanager
     def _tidying(self, store: Store | None, runs: Iterable[_Run]) -> Iterator[None]:

@@ -22,6 +22,7 @@ from ..corpus.tables import Table
 from ..harvest import listing
 from ..harvest.addresses import host_of, without_secrets
 from ..harvest.failures import TEMPORARY
+from ..harvest.limits import BY_CHOICE
 from ..harvest.patterns import compiled
 from ..harvest.services import name_for, service_named
 from .engine import Engine
@@ -93,12 +94,13 @@ def harvest(
                 "SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id) FROM entries WHERE current"
             )[0]
             problems = failed + harvest_problems(catalogue)
-    name_problems(problems)
+    name_problems(problem for problem in problems if problem.reason not in BY_CHOICE)  # those are summed up
     if not recordings:
         places = listed(without_secrets(source.location) for source in chosen)
-        remedy = ". ".join(fetched.refusals()) or (
-            "See the reasons above" if remote and problems else "Check the paths"
-        )
+        remedy = "See the reasons above" if remote and problems else "Check the paths"
+        if opened.log.shards("forgotten"):
+            remedy += ". What was forgotten stays out"
+        remedy = ". ".join(fetched.refusals()) or remedy
         raise VoxmineError(f"No audio was {'taken from' if remote else 'found in'} {places}. {remedy}.")
     return Harvested(files, recordings, new_files, fetched, problems)
 

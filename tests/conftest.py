@@ -46,5 +46,20 @@ def tracks(voices):
 
 
 @pytest.fixture
+def page():
+    """A tab of the system's Chromium, in which no script may fail."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        arguments = ["--disable-gpu", "--disable-background-networking", "--autoplay-policy=no-user-gesture-required"]
+        tab, errors = playwright.chromium.launch(executable_path=program, args=arguments).new_page(), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+    assert errors == []
+
+
+@pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("voxmine.harvest.web._FIRST_WAIT", 0.002)

@@ -1,8 +1,11 @@
 """Builders and readers that the tests share."""
 
 import json
+import os
 import subprocess
 import sys
+import textwrap
+import time
 from fractions import Fraction
 from pathlib import Path
 
@@ -90,6 +93,28 @@ def read_export(folder):
 def rows_of(corpus, **options):
     stages.export(corpus, corpus / "out", **{"audio": False} | options)
     return read_export(corpus / "out")
+
+
+def until(condition, seconds=120):
+    """Wait for something that another process does."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.02)
+    return found
+
+
+def many_spans(voices, folder, each=20):
+    """A table that keeps two workers busy for some seconds."""
+    rows = [{"file": path, "start": start / 20} for path in sorted(voices.glob("*.flac")) for start in range(each)]
+    return write_table(folder / "spans.csv", rows)
+
+
+def patched(folder, code):
+    """An environment in which every Python process first runs `code`."""
+    (folder / "patch").mkdir(exist_ok=True)
+    (folder / "patch/sitecustomize.py").write_text(textwrap.dedent(code))
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder / "patch"), os.environ.get("PYTHONPATH", "")])}
 
 
 def command(*words, status=0, **options):

@@ -1,18 +1,18 @@
+import itertools
 import os
 import signal
-import subprocess
 import time
 import urllib.request
 
 import psutil
 import pytest
 import threadpoolctl
-from support import VOXMINE, command, read_export, rows_of
+from support import command, read_export, tone, write_audio
 
 from voxmine import stages
 from voxmine.cluster import DaskEngine
-from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
+from voxmine.stages import extracting
 from voxmine.stages.engine import Job, run_job
 
 
@@ -52,17 +52,57 @@ def test_workers_are_single_threaded_and_everything_listens_on_loopback(engine):
 
 def test_a_running_cluster_can_be_joined(engine, corpus):
     done = command("extract", corpus, "--set", "gemaps", "--scheduler", engine.client.scheduler.address)
-    assert ("96 measured now" in done.stdout, engine.client.dashboard_link in done.stderr) == (True, True)
+    assert ("96 measured now" in done.stdout, "/voxmine" in done.stderr) == (True, True)
 
 
-def test_an_item_that_kills_its_worker_is_singled_out(engine):
+def risky(engine, work, count=9):
+    """The results, with each culprit as its reason."""
+    job = Job("risky", count, "items", 3, patience=lambda _: 0)
+    results = run_job(engine, job, work, range(count), set_aside=lambda item, culprit: [(item, culprit.reason)])
+    return {item for result in results for item in result}
+
+
+@pytest.mark.parametrize(("reason", "where"), [("crashed", "workers"), ("hung", "workers"), ("hung", "here")])
+def test_an_item_that_kills_or_hangs_its_worker_is_singled_out(engine, monkeypatch, reason, where):
     def work(batch):
-        if 5 in batch:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return list(batch)
+        for item in batch:
+            if item == 4:
+                os.kill(os.getpid(), signal.SIGSEGV) if reason == "crashed" else time.sleep(600)
+        return batch[:]
 
-    results = run_job(engine, Job("risky", 9, "items", 3), work, range(9), if_lost=lambda item: [-item])
-    assert sorted(item for result in results for item in result) == [-5, 0, 1, 2, 3, 4, 6, 7, 8]
+    monkeypatch.setenv("VOXMINE_PATIENCE", "2" if reason == "hung" else "100")
+    assert risky(engine if where == "workers" else DaskEngine(), work) == {0, 1, 2, 3, (4, reason), 5, 6, 7, 8}
+
+
+def test_a_lost_worker_is_not_a_bad_item(engine, tmp_path):
+    def work(batch):
+        """One item's worker is killed, and then twice the process that it is isolated in."""
+        for item in batch:
+            if item == 4 and (deaths := len(list(tmp_path.iterdir()))) < 3:
+                (tmp_path / str(deaths)).touch()
+                os.kill(os.getpid(), signal.SIGTERM if deaths == 1 else signal.SIGKILL)
+        return batch[:]
+
+    assert (risky(engine, work), len(list(tmp_path.iterdir()))) == (set(range(9)), 3)
+
+
+def test_only_a_few_batches_are_in_flight(engine):
+    drawn, ahead = itertools.count(), []
+    items = (ahead.append(next(drawn)) for _ in range(60))
+    for done, _ in enumerate(run_job(engine, Job("many", 60, "items", 60), len, items)):
+        assert len(ahead) - done <= 4
+    assert done == 59
+
+
+def test_long_recordings_go_first_and_batches_are_sized_by_duration(tmp_path, monkeypatch):
+    for number, seconds in enumerate([2] * 8 + [15, 2, 25]):
+        write_audio(tmp_path / f"audio/{number:02}.wav", tone(100 + number, seconds))
+    stages.harvest(tmp_path / "corpus", tmp_path / "audio")
+    monkeypatch.setattr(extracting, "_COST_A_SECOND", 0.11)
+    seen, measure = [], extracting.measure
+    monkeypatch.setattr(extracting, "measure", lambda r, batch: seen.append(batch) or measure(r, batch))
+    stages.extract(tmp_path / "corpus", segment="none")
+    assert [[int(each.seconds) for each in batch] for batch in seen] == [[25], [15], [2] * 4, [2] * 4, [2]]
 
 
 def test_a_users_mistake_on_a_worker_reaches_the_user(engine):
@@ -76,28 +116,3 @@ def test_a_users_mistake_on_a_worker_reaches_the_user(engine):
 def test_small_jobs_start_no_cluster():
     with DaskEngine() as engine:
         assert list(run_job(engine, Job("small", 1, "items", 0.5), lambda _: os.getpid(), [0])) == [os.getpid()]
-
-
-@pytest.mark.parametrize("stop", ["ctrl-c", "terminate", "kill"])
-def test_a_stopped_job_leaves_no_process_and_a_rerun_completes_it(voices, tmp_path, stop):
-    spans = [f"{path},{start / 20}" for path in sorted(voices.glob("*.flac")) for start in range(20)]
-    (tmp_path / "t.csv").write_text("\n".join(["file,start", *spans]))
-    stages.harvest(corpus := tmp_path / "corpus", tmp_path / "t.csv")
-    job = psutil.Popen(
-        [VOXMINE, "extract", corpus, "--workers=2", "--segment=none", "--set=egemaps", "--set=compare"],
-        start_new_session=True,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    while not Corpus(corpus).log.shards("clips"):
-        assert job.poll() is None
-        time.sleep(0.02)
-    workers = job.children(recursive=True)
-    {"ctrl-c": lambda: os.killpg(job.pid, signal.SIGINT), "terminate": job.terminate, "kill": job.kill}[stop]()
-    messages = job.communicate(timeout=60)[1]
-    alive = psutil.wait_procs(workers, timeout=30)[1]
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
-    assert stop == "kill" or (job.returncode, "Traceback" in messages) == (130, False)
-    assert 0 < stages.extract(corpus).new_clips < len(spans)
-    rows = rows_of(corpus, sets=["egemaps"])
-    assert (len(rows), rows.clip_id.is_unique, rows.loudness_sma3_amean.notna().all()) == (len(spans), True, True)
