@@ -9,21 +9,19 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..corpus.audio import RATE, Samples
 from ..corpus.cache import cache_folder
 from ..corpus.errors import VoxmineError
+from .silero import CONTEXT, HIDDEN, STEP, Network
 
 log = logging.getLogger(__name__)
 
-STEP = 512  # samples a probability
-MODEL = "silero_vad_16k_sequence.onnx"
-_CONTEXT = 64
+MODEL = "silero_vad_16k.safetensors"
 _WHEEL = "silero-vad==6.3"
-_SHA256 = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca"
+_SHA256 = "64cf7fecff23d5f1c4053940a94290b21959efae78b32b6e535f69758591797d"
 _BLOCK = 320 * STEP  # about ten seconds
 _PEAK, _MOST_GAIN = 0.5, 30
 
@@ -62,33 +60,22 @@ def check_detector(model: bytes, name: str) -> bytes:
     return model
 
 
-def load_model(model: bytes) -> Any:
-    """An ONNX model on one thread. The defaults fail in a job that is bound to some of the CPUs."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # errors are raised, and need not be printed too
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
 class Detector:
     """Holds no state between calls, so one serves any number of files and threads."""
 
     def __init__(self, model: bytes) -> None:
-        self._session = load_model(model)
+        self._network = Network.of(model)
 
     def probabilities(self, samples: Samples, *, at_once: int = _BLOCK // STEP) -> Iterator[np.ndarray]:
         """The probability of speech in each `STEP` samples, `at_once` of them at a time."""
-        h = c = np.zeros((1, 1, 128), np.float32)
-        context = np.zeros(_CONTEXT, np.float32)
+        state, wave = np.zeros((2, HIDDEN), np.float32), np.zeros(CONTEXT, np.float32)
         for first in range(0, len(samples), _BLOCK):
-            block = np.nan_to_num(samples[first : first + _BLOCK])
+            before = min(first, RATE)
+            around = samples[first - before : first + _BLOCK + RATE]
+            if np.isnan(peak := np.abs(around).max()):
+                peak = np.abs(around := np.nan_to_num(around)).max()
             # The model misses faint speech, so each block is brought towards an ordinary level.
-            peak = max(np.abs(np.nan_to_num(samples[max(0, first - RATE) : first + _BLOCK + RATE])).max(), 1e-9)
-            gain = np.float32(min(_PEAK / peak, _MOST_GAIN))
-            wave = np.concatenate([context, block * gain, np.zeros(-len(block) % STEP, np.float32)])
-            rows, context = np.lib.stride_tricks.sliding_window_view(wave, _CONTEXT + STEP)[::STEP], wave[-_CONTEXT:]
-            for row in range(0, len(rows), at_once):
-                found, h, c = self._session.run(None, {"input": rows[row : row + at_once].copy(), "h": h, "c": c})
-                yield found.ravel()
+            block = around[before : before + _BLOCK] * np.float32(min(_PEAK / max(peak, 1e-9), _MOST_GAIN))
+            wave = np.concatenate([wave[-CONTEXT:], block, np.zeros(-len(block) % STEP)], dtype=np.float32)
+            for start in range(0, len(block), at_once * STEP):
+                yield self._network.probabilities(wave[start : start + CONTEXT + at_once * STEP], state)

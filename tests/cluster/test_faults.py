@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 from standins import StandIn
-from support import VOXMINE, command, many_spans, patched, read_export, rows_of, until
+from support import ROOT, VOXMINE, command, many_spans, patched, read_export, rows_of, until
 
 from voxmine import stages
 from voxmine.corpus.corpus import Corpus
@@ -209,10 +209,11 @@ cp -r "$disk" "$disk.kept"
 @pytest.mark.parametrize(("source", "size"), [("files", "2m"), ("feed", "200k"), ("site", "200k")])
 def test_a_full_disk_stops_the_job_with_a_clear_message_and_nothing_lost(voices, tracks, tmp_path, source, size):
     (disk := tmp_path / "disk").mkdir()
+    plugins = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     with StandIn(tracks) as server:
         location = voices / "files.csv" if source == "files" else server.options(source)[0]
         words = "run", disk / "corpus", location, "--size=8", *["--workers=2"] * (source == "files")
-        subprocess.run([*hiding(disk, size), "sh", "-c", FULL, VOXMINE, disk, *words], check=True)
+        subprocess.run([*hiding(disk, size), "sh", "-c", FULL, VOXMINE, disk, *words], env=plugins, check=True)
     said = (tmp_path / "disk.log").read_text()
     assert (f"the disk is full at {disk}" in said, "Traceback" in said) == (True, False), said
     rows = read_export(tmp_path / "disk.kept/corpus/export")

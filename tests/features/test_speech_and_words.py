@@ -81,3 +81,10 @@ def test_a_codebook_finds_clusters_whatever_their_units_and_counts_every_frame()
         book.counts(frames[:, :3])
     with pytest.raises(VoxmineError, match="needs as many frames"):
         train_codebook(frames[:3], 4, seed=0)
+
+
+def test_the_network_gives_what_its_makers_onnx_model_gives(detector):
+    times = np.arange(8 * STEP) / RATE
+    voice = sum(np.sin(2 * np.pi * k * (120 + 90 * times) * times) / (1 + abs(k - 5)) for k in range(1, 25))
+    (found,) = detector.probabilities((0.5 * voice / np.abs(voice).max()).astype("float32"))
+    assert found == pytest.approx([0.77, 0.1828, 0.0636, 0.0181, 0.0151, 0.01, 0.0049, 0.0031], abs=2e-4)
