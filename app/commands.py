@@ -39,15 +39,15 @@ def execute(command: str, arguments: dict[str, Any]) -> None:
 
 
 def _call(command: str, arguments: dict[str, Any]) -> Any:
-    stage = getattr(stages, _STAGES.get(command, command))
+    name = _STAGES.get(command, command)
     positional = [arguments.pop("corpus")] if "corpus" in arguments and command != "features" else []
     positional += arguments.pop("sources", []) if command != "forget" else []
     if command not in _HEAVY:
-        return stage(*positional, **arguments)
+        return getattr(stages, name)(*positional, **arguments)
     from .engines import engine_from
 
     with engine_from(arguments) as engine:
-        return stage(*positional, **arguments, engine=engine)
+        return getattr(stages, name)(*positional, **arguments, engine=engine)
 
 
 def _write_csv(result: Any, out: str) -> None:

@@ -9,6 +9,7 @@ from ..corpus.errors import VoxmineError
 from ..corpus.semaphores import Semaphores
 from ..stages.engine import Job, Work, usable_cores
 from . import task
+from .forking import start_forker
 from .guard import in_process
 from .jobs import BatchJobs, seconds_in
 
@@ -57,6 +58,8 @@ class DaskEngine:
         self._wary, self._started = False, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        if self._workers:
+            start_forker()
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -67,9 +70,10 @@ class DaskEngine:
             self.attend(job.corpus)
         if not self._asked and job.cost * (1 - 1 / usable_cores()) < START_UP * (0.1 if self._client else 1):
             return ((batch, in_process(job, work, batch, wary=self._wary)) for batch in batches)
+        client = self.client
         from .flight import Flight
 
-        flight = Flight(self.client, job, work, self._tend, self._max_wait)
+        flight = Flight(client, job, work, self._tend, self._max_wait)
         if self._foreign:
             flight.check_workers()
         return flight.results(iter(batches))
@@ -86,6 +90,8 @@ class DaskEngine:
     def client(self) -> "Client":
         """The cluster, which is started or joined when first needed."""
         if self._client is None:
+            if not (self._foreign or self._jobs):
+                start_forker()
             from .reporting import reporting
 
             task.version()  # of the source as it was imported

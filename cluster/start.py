@@ -10,23 +10,19 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Status
 
 from ..corpus.errors import VoxmineError
+from .forking import ENVIRONMENT
 
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
 CONFIG = {
-    # Dask's own setting returns freed memory to the system at once, and each clip then pays to have it back.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 8 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 2,
-    "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",  # one heap, not two that each keep spare
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ENVIRONMENT.items()},
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.allowed-failures": 0,  # a lost batch is sent again in a way that finds the cause
 }
@@ -46,8 +42,8 @@ def own_cluster(workers: int, dashboard: str, **scheduler: Any) -> Iterator[tupl
         raise VoxmineError(f"--dashboard {dashboard} is no address. Write it as PORT or HOST:PORT.")
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="voxmine-", ignore_cleanup_errors=True))
-        stack.enter_context(dask.config.set({**CONFIG, "temporary-directory": scratch}))
-        resource_tracker.ensure_running()  # starting it later would undo the mask below
+        forked = {"distributed.worker.multiprocessing-method": "forkserver", "temporary-directory": scratch}
+        stack.enter_context(dask.config.set(CONFIG | forked))
         with _signals_deferred(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use|Couldn.t detect a suitable IP")
             cluster = LocalCluster(
@@ -69,15 +65,13 @@ def own_cluster(workers: int, dashboard: str, **scheduler: Any) -> Iterator[tupl
 
 @contextlib.contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """A cluster that is half started cannot be closed. Workers inherit the mask, so Ctrl-C reaches the driver alone."""
+    """A cluster that is half started cannot be closed."""
     stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     caught: list[int] = []
     handlers = [signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops]
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for stop, handler in zip(stops, handlers, strict=True):
             signal.signal(stop, handler)
     for number in caught[:1]:

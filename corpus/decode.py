@@ -225,6 +225,6 @@ def _arrays(frames: Iterator[Any], size: int, channels: int) -> Iterator[np.ndar
 
 def _array(frame: Any, channels: int) -> np.ndarray:
     dtype = av.audio.frame.format_dtypes.get(frame.format.name, "i8")  # PyAV leaves out 64-bit integers
-    if frame.format.is_planar:
+    if frame.format.is_planar and channels > 1:
         return to_float(np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]))
     return to_float(np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)
