@@ -58,7 +58,7 @@ def _sets(text: str) -> Callable[[_Parser], Any]:
 
 
 def _attributes(p: _Parser) -> None:
-    text = "a well-known name such as emotion, or NAME:clip|speaker:class|tags|number[:CLASS,CLASS]; can be repeated"
+    text = "a well-known name such as emotion, or NAME:clip|speaker:class|tags|number[:A,B,C|:LOW,HIGH]; repeatable"
     p.add_argument("--attribute", dest="attributes", action="append", metavar="NAME", help=text)
 
 
@@ -165,19 +165,51 @@ def _grow(p: _Parser) -> None:
 
 
 def _audio(p: _Parser) -> None:
-    p.add_argument("--no-audio", dest="audio", action="store_false", help="export no audio column")
+    p.add_argument("--no-audio", dest="audio", action="store_false", help="leave the audio out")
 
 
 def _export(p: _Parser) -> None:
     p.add_argument("out", metavar="OUT", help="a new folder, or an earlier export")
-    p.add_argument("--format", metavar="NAME", help="parquet")
+    p.add_argument("--format", metavar="NAME", help="parquet (the default), csv, arff, lhotse or audformat")
     _sets("add this set's features as columns")(p)
     _audio(p)
+    p.add_argument(
+        "--metadata", action="append", metavar="FIELD", help="add this field of the sources; can be repeated"
+    )
+    text = "what a row is; a recording or speaker has pause statistics, and no audio (default: clip)"
+    p.add_argument("--per", choices=["clip", "recording", "speaker"], type=str.lower, help=text)
+    p.add_argument("--anonymous", action="store_true", help="no audio, paths, text or credits, and pseudonyms for ids")
+    p.add_argument("--human-test", action="store_true", help="keep in the test split only labels that people gave")
     p.add_argument("--certified", action="store_true", help="leave empty the model labels that no certificate covers")
-    p.add_argument("--min-snr", type=float, metavar="DB", help="leave out clips with less signal over their noise")
-    p.add_argument("--max-clipping", type=float, metavar="SHARE", help="leave out clips with more samples clipped")
-    p.add_argument("--min-bandwidth", type=float, metavar="HZ", help="leave out clips whose sound ends lower")
-    p.add_argument("--one-speaker", action="store_true", help="leave out clips that hold several voices")
+    only = p.add_argument_group("filters; with any of the first three, a clip that is left with no label goes")
+    text = "export this attribute; as NAME=CLASS,CLASS, only clips of those classes; can be repeated"
+    only.add_argument("--attribute", dest="attributes", action="append", metavar="NAME", help=text)
+    only.add_argument("--min-confidence", type=float, metavar="P", help="leave empty the labels that are less sure")
+    text = "keep only labels of this origin: human, imported, speaker, metadata or model; can be repeated"
+    only.add_argument("--origin", dest="origins", action="append", metavar="NAME", help=text)
+    text = "keep only clips with this licence, or with an `open` or `noncommercial` one; can be repeated"
+    only.add_argument("--licence", "--license", dest="licences", action="append", metavar="NAME", help=text)
+    only.add_argument("--min-snr", type=float, metavar="DB", help="leave out clips with less signal over their noise")
+    only.add_argument("--max-clipping", type=float, metavar="SHARE", help="leave out clips with more samples clipped")
+    only.add_argument("--min-bandwidth", type=float, metavar="HZ", help="leave out clips whose sound ends lower")
+    only.add_argument("--one-speaker", action="store_true", help="leave out clips that hold several voices")
+
+
+def _annotate(p: _Parser) -> None:
+    _attributes(p)
+    p.add_argument("--budget", type=_count, metavar="N", help="the corpus's total of answers (default: grow's)")
+    p.add_argument("--confidence", type=float, metavar="P", help="ask another rater while under this (default: 0.7)")
+    p.add_argument("--least-trust", type=float, metavar="P", help="ask no more of a rater under this (default: 0.4)")
+    p.add_argument("--listening-test", type=_positive, metavar="N", help="play the same N clips to all, and label none")
+    p.add_argument("--host", help="the address to listen on; any but loopback needs a token (default: 127.0.0.1)")
+    p.add_argument("--port", type=_count, metavar="N", help="default: 8765, or a free one")
+    p.add_argument("--certificate", metavar="FILE", help="serve HTTPS with this PEM file's certificate and key")
+
+
+def _questions(p: _Parser) -> None:
+    where = p.add_mutually_exclusive_group()
+    _CSV(where)  # type: ignore[arg-type]
+    where.add_argument("--label-studio", metavar="FOLDER", help="write tasks for Label Studio, with their audio")
 
 
 def _discover(p: _Parser) -> None:
@@ -272,7 +304,9 @@ def _evaluate(p: _Parser) -> None:
 
 
 def _import(p: _Parser) -> None:
-    p.add_argument("table", metavar="TABLE", help="keyed by file or by speaker; or by clip_id, for answers")
+    p.add_argument(
+        "table", metavar="TABLE", help="keyed by file or by speaker; or by clip_id, for answers; or Label Studio's JSON"
+    )
     p.add_argument("--rater", metavar="NAME", help="the rows are this person's answers")
 
 
@@ -306,11 +340,15 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "extract": ("cut recordings into clips and measure them", _corpus, _extract, _retry, _engine),
     "codebook": ("learn audio words, and give each clip its bag", _corpus, _codebook, _engine),
     "labels import": ("add a table of labels or answers", _corpus, _import, _attributes, _columns),
-    "labels questions": ("write the queued questions as a table to fill in", _corpus, _CSV),
+    "labels questions": ("write the queued questions as a table to fill in", _corpus, _questions),
     "grow": ("label every clip from few answers",
              _corpus, _grow, _sets("learn from this set (default: all that are extracted)"), _engine),
+    "annotate": ("serve the page on which people answer", _corpus, _annotate),
+    "raters": ("say how far each rater is trusted, and how they agree", _corpus, _json),
     "certify": ("audit the model's labels, and certify their precision", _corpus, _certify),
     "export": ("write the data set", _corpus, _export, _engine),
+    "report": ("write one HTML file about the corpus and its labels",
+               _corpus, _out("default: CORPUS/report.html"), _audio),
     "features": ("measure files, with no corpus", _sources("+"), _TABLE, _features, _measuring, _columns, _threads),
     "plot": ("draw a file's spectrogram with contours",
              _plot, _out("a .png, .pdf or .svg file", required=True), _measuring),

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from .. import stages
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, printable
 
 _HEAVY = {"run", "demo", "harvest", "extract", "codebook", "grow", "export", "evaluate", "discover"}
 _STAGES = {"labels import": "import_labels", "labels questions": "questions", "models fetch": "fetch_models"}
@@ -23,8 +23,17 @@ def execute(command: str, arguments: dict[str, Any]) -> None:
 
         print(submit_run(arguments))
         return
+    if command == "annotate":
+        from .server import annotate
+
+        print(annotate(**arguments))
+        return
     as_json, problems = arguments.pop("json", False), arguments.pop("problems", False)
-    out = arguments.pop("out", "-") if command in ("predict", "labels questions") else None
+    out = (
+        arguments.pop("out", "-")
+        if command in ("predict", "labels questions") and "label_studio" not in arguments
+        else None
+    )
     if out and out != "-" and not out.lower().endswith(".csv"):
         raise VoxmineError(f"{command} writes CSV, so {out} would mislead. End its name in .csv.")
     result = _call(command, arguments)
@@ -33,9 +42,9 @@ def execute(command: str, arguments: dict[str, Any]) -> None:
     elif as_json:
         print(json.dumps(result.as_json(), indent=2))
     elif problems:
-        print("\n".join(map(str, result.problems)) or "No problems.")
+        print(printable("\n".join(map(str, result.problems))) or "No problems.")
     elif arguments.get("out") != "-":
-        print(result)
+        print(printable(str(result)))
 
 
 def _call(command: str, arguments: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from ..corpus.errors import VoxmineError, is_full_disk
+from ..corpus.errors import VoxmineError, is_full_disk, printable
 from .arguments import parse
 
 MISTAKE, FAULT, INTERRUPTED = 2, 1, 130
@@ -20,8 +20,7 @@ class _Messages(logging.Handler):
 
 
 def _say(message: str) -> None:
-    """File names and cells may hold control characters, which a terminal would obey."""
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def main() -> int:

@@ -34,7 +34,8 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     """With no `classes`, any value is a class. With `guess` off, no model ever labels it.
 
     With a `background` class, any other label for a recording of several clips holds for some of them, and the rest
-    are background. A number is right if it is within `tolerance`. Without `built_in_rules`, only the user's vote.
+    are background. A number is right if it is within `tolerance`, and people choose it within `range`.
+    Without `built_in_rules`, only the user's vote.
     """
 
     name: str
@@ -45,12 +46,17 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     background: str | None = None
     tolerance: Annotated[float, msgspec.Meta(gt=0)] | None = None
     built_in_rules: bool = True
+    range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w-]{0,63}", self.name) or column_key(self.name) in RESERVED:
             raise VoxmineError(
                 f"{self.name!r} cannot name an attribute. Use letters, digits, _ and -, and none of: "
                 f"{listed(sorted(RESERVED), 20)}."
+            )
+        if self.range and not (self.kind == "number" and -1e15 < self.range[0] < self.range[1] < 1e15):
+            raise VoxmineError(
+                f"The range of {self.name} must be of a number, and rise, as in {self.name}:clip:number:1,5."
             )
         if self.background and (self.kind != "class" or self.background not in (self.classes or [self.background])):
             raise VoxmineError(f"The background {self.background!r} is not a class of {self.name}. Spell it as one.")
@@ -66,7 +72,7 @@ def column_key(header: str) -> str:
 
 
 def declare(text: str, known: Iterable[Attribute] = ()) -> Attribute:
-    """From `NAME[:LEVEL[:KIND[:CLASS,CLASS]]]`. What is left out comes from a known or well-known attribute."""
+    """From `NAME[:LEVEL[:KIND[:CLASS,CLASS or LOW,HIGH]]]`. The rest comes from a known or well-known one."""
     name, *parts = (part.strip() for part in text.split(":", 3))
     earlier = next((attribute for attribute in known if attribute.key == column_key(name)), None)
     if earlier is None:
@@ -80,7 +86,11 @@ def declare(text: str, known: Iterable[Attribute] = ()) -> Attribute:
     for field, choices in (("level", get_args(Level)), ("kind", get_args(Kind))):
         if changes.get(field, choices[0]) not in choices:
             raise unknown(f"{field} of attribute {name!r}:", str(changes[field]), choices)
-    if len(parts) == 3:
+    if len(parts) == 3 and changes["kind"] == "number":
+        if not (ends := re.fullmatch(r"(-?\d+(?:\.\d+)?), *(-?\d+(?:\.\d+)?)", parts[2])):
+            raise VoxmineError(f"{parts[2]!r} is no range of {name}. Write it as in {name}:clip:number:1,5.")
+        changes["range"] = float(ends[1]), float(ends[2])
+    elif len(parts) == 3:
         changes["classes"] = tuple(dict.fromkeys(filter(None, map(str.strip, parts[2].split(",")))))
     return msgspec.structs.replace(earlier, **changes)
 

@@ -6,25 +6,31 @@ DuckDB does them, spilling to disk when they are large. No audio and no features
 import contextlib
 import errno
 import functools
+import itertools
+import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import duckdb
+import psutil
 import pyarrow as pa
 
 from . import schemas
 from .corpus import Corpus
-from .errors import damaged_shard
+from .errors import VoxmineError, damaged_shard
 from .recordings import stored_path
 from .settings import Source
 from .tables import is_table
-from .votes import journal
+from .votes import FLAGS, UNDONE, journal
 
+Result = TypeVar("Result")
+
+_AT_ONCE = 2048  # rows
+_MEGABYTES, _A_THREAD = 96, 48  # DuckDB's memory to begin with, and what each of its threads needs
 _OPTIONS: dict[str, Any] = {
-    "memory_limit": "1GB",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
@@ -66,6 +72,20 @@ CREATE VIEW aliases AS SELECT alias, speaker_key FROM speakers
     UNION SELECT source || '/' || id, speaker_key FROM speakers JOIN entries USING (alias);
 """
 
+# Someone who votes again on the same thing has changed their mind. A flag holds if more people gave it than an answer.
+_VOTES = f"""
+CREATE VIEW latest AS FROM votes
+QUALIFY rank() OVER (PARTITION BY attribute, voter, kind, recording_id, start, "end", speaker ORDER BY time DESC) = 1
+        AND reason <> '{UNDONE}';
+CREATE TABLE flagged AS
+SELECT * EXCLUDE (answers) FROM (
+    SELECT recording_id, start, "end", count(DISTINCT voter) FILTER (kind = 'answer' AND value NOT NULL) AS answers,
+           count(DISTINCT voter) FILTER (kind = 'flag' AND value = '{FLAGS[0]}') > answers AS speechless,
+           count(DISTINCT voter) FILTER (kind = 'flag' AND value = '{FLAGS[1]}') > answers AS crowded
+    FROM latest WHERE kind IN ('answer', 'flag') GROUP BY 1, 2, 3
+) WHERE speechless OR crowded;
+"""
+
 _LISTED = """
 CREATE TABLE listed AS
 SELECT clip_id, c.recording_id, c.start, c."end", min(position) AS position, arg_min(name, position) AS source,
@@ -103,8 +123,9 @@ WHERE target NOT IN (SELECT clip_id FROM met) GROUP BY ALL;
 CREATE TABLE clips AS
 SELECT (row_number() OVER (ORDER BY position, start, "end", clip_id) - 1)::INTEGER AS number,
        l.* EXCLUDE (position) REPLACE (coalesce(l.speaker_key, r.speaker_key) AS speaker_key,
-                                       coalesce(l.speaker, r.speaker) AS speaker, l.local OR r.local IS TRUE AS local)
-FROM listed l ANTI JOIN moved USING (clip_id)
+                                       coalesce(l.speaker, r.speaker) AS speaker, l.local OR r.local IS TRUE AS local,
+                                       several OR crowded IS TRUE AS several), speechless IS TRUE AS speechless
+FROM listed l ANTI JOIN moved USING (clip_id) LEFT JOIN flagged USING (recording_id, start, "end")
 LEFT JOIN (SELECT target AS clip_id, agreed(speaker_key) AS speaker_key, agreed(speaker) AS speaker,
                   bool_or(local) AS local FROM moved JOIN listed USING (clip_id) WHERE counts GROUP BY 1
 ) r USING (clip_id);
@@ -132,10 +153,12 @@ class Catalogue:
     """SQL over `listings`, `files`, `entries`, `copies`, `speakers`, `parts`, `cut`, `clips`, `heard` and `votes`."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self.corpus = corpus
+        self.corpus, self._streams = corpus, itertools.count()
         self._scratch = tempfile.TemporaryDirectory(prefix="voxmine-")
         self._db = duckdb.connect(config={**_OPTIONS, "temp_directory": self._scratch.name})
         self._db.execute("SET enable_progress_bar = false")
+        self._threads = self._db.execute("SELECT current_setting('threads')").fetchall()[0][0]
+        self._allow(_MEGABYTES)
         self.offer(
             "sources",
             pa.Table.from_pylist([_source_row(*pair) for pair in enumerate(corpus.settings.sources)], _SOURCES),
@@ -157,7 +180,7 @@ class Catalogue:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as failing:
             failing.push(self.__exit__)
-            self._db.execute(_ENTRIES + _SPEAKERS + _LISTED + _CLIPS)
+            self.rows(_ENTRIES + _SPEAKERS + _VOTES + _LISTED + _CLIPS)
             failing.pop_all()
         return self
 
@@ -172,26 +195,52 @@ class Catalogue:
             raise KeyboardInterrupt from None
 
     def reread_votes(self) -> None:
-        self.offer("votes", journal(self.corpus.store).to_table())
+        self.offer("votes", journal(self.corpus.store))
 
     def offer(self, name: str, rows: Any) -> None:
         """Let queries read an Arrow table or data set, or a DataFrame, under `name`."""
         self._db.register(name, rows)
 
+    def withdraw(self, name: str) -> None:
+        self._db.unregister(name)
+
     def offer_table(self, name: str, table: str, schema: pa.Schema) -> None:
         self.offer(name, self.corpus.store.dataset(self.corpus.log.shards(table), schema))
 
     def query(self, sql: str, *parameters: object) -> pa.Table:
-        return self._db.sql(sql, params=parameters or None).to_arrow_table()
+        return self._run(lambda: self._db.sql(sql, params=parameters or None).to_arrow_table())
 
     def rows(self, sql: str, *parameters: object) -> list[tuple]:
-        return self._db.execute(sql, parameters).fetchall()
+        """Of the last statement, if there are several."""
+        for statement in self._db.extract_statements(sql):
+            rows = self._run(lambda statement=statement: self._db.execute(statement, parameters).fetchall())  # type: ignore[misc]
+        return rows
 
-    def stream(self, sql: str, *parameters: object) -> Iterator[tuple]:
-        """Rows a few at a time. No other query may run until they have all been read."""
-        result = self._db.execute(sql, parameters)
-        while rows := result.fetchmany(1024):
+    def stream(self, sql: str) -> Iterator[tuple]:
+        """Rows a few at a time. They are stored first, so none can fail midway and other queries can run."""
+        self.rows(f"CREATE TABLE {(table := f'stream{next(self._streams)}')} AS {sql}")
+        for first in itertools.count(0, _AT_ONCE):
+            rows = self.rows(f"FROM {table} WHERE rowid >= {first} AND rowid < {first + _AT_ONCE} ORDER BY rowid")
             yield from rows
+            if len(rows) < _AT_ONCE:
+                break
+        self.rows(f"DROP TABLE {table}")
+
+    def _run(self, statement: Callable[[], Result]) -> Result:
+        """Most of a query can spill to the disk. Only where the rest does not fit is more memory taken."""
+        while True:
+            try:
+                return statement()
+            except duckdb.OutOfMemoryException:
+                if self._megabytes * 1e6 > psutil.virtual_memory().total:
+                    raise VoxmineError(
+                        f"{self.corpus} is too large for this machine's memory. Use a larger one."
+                    ) from None
+                self._allow(self._megabytes * 3 // 2)
+
+    def _allow(self, megabytes: int) -> None:
+        self._megabytes, threads = megabytes, min(self._threads, max(math.isqrt(megabytes // _A_THREAD), 2))
+        self._db.execute(f"SET memory_limit = '{megabytes}MB'; SET threads = {threads}")
 
     def some_files(self, among: str) -> list[str]:
         """A file of each source that is there, among the paths of a table or query: what workers must see too."""

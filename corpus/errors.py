@@ -21,6 +21,10 @@ class AudioError(VoxmineError):
         return f"{self.item}: {self.reason} ({self.detail})"
 
 
+class BusyError(VoxmineError):
+    """Another command is writing to the corpus."""
+
+
 class ShardError(VoxmineError):
     """A committed shard is missing or damaged."""
 
@@ -38,6 +42,11 @@ def writing_to(place: object) -> Iterator[None]:
         if error.errno and error.filename is None:
             error.filename = str(place)
         raise
+
+
+def printable(text: str) -> str:
+    """File names and cells may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def listed(items: Iterable[object], most: int = 10) -> str:

@@ -16,19 +16,20 @@ from .errors import VoxmineError, listed
 from .store import Store, is_draft
 
 CARD = "README.md"
-MARK = "<!-- Written by voxmine export, which replaces this file and the folder data. -->"
+MARK = "<!-- Written by voxmine export, which replaces this file, croissant.json and data/. -->"
 AUDIO = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # `datasets` knows this type and no variant of it
 LONGEST_AUDIO = 3600 * RATE  # samples: a clip's audio is one cell, which readers must hold whole
 _DRAFT = ".draft-"
+_PARTS = ("data", "croissant.json", CARD)  # in the order in which they appear
+_OWNED = ".voxmine"  # marks a folder while its parts are being exchanged
 _GROUP_BYTES, _GROUP_ROWS = 32_000_000, 100  # the row limit holds where audio is most of a row
 
 
-def flac(span: Span) -> bytes:
-    """16-bit FLAC. Audio over full scale is turned down rather than clipped, and missing samples are silent."""
+def encoded(span: Span, format: str = "FLAC") -> bytes:
+    """As 16-bit FLAC or WAV, or as MP3. Audio over full scale is turned down, and missing samples are silent."""
     peak = max((float(np.fmax.reduce(np.abs(block), initial=0)) for block in span.blocks()), default=0)
-    with soundfile.SoundFile(
-        file := io.BytesIO(), "w", RATE, 1, "PCM_16", format="FLAC", compression_level=0.25
-    ) as out:
+    level = {"FLAC": 0.25, "MP3": 0.8}.get(format)
+    with soundfile.SoundFile(file := io.BytesIO(), "w", RATE, 1, format=format, compression_level=level) as out:
         for block in span.blocks():
             scaled = np.nan_to_num(block * np.float32(32768 / max(peak, 1)), copy=False)
             out.write(np.minimum(np.rint(scaled), 32767).astype(np.int16))
@@ -76,26 +77,46 @@ def _groups(cells: Iterable[dict | None], most: int) -> Iterator[list[dict | Non
         yield group
 
 
+def is_export(out: Store) -> bool:
+    """Or what a kill has left of one."""
+    names = out.names() if out.fs.isdir(out.root) else []
+    drafts = names and all(name.startswith(_DRAFT) for name in names)
+    return bool(drafts) or _OWNED in names or (CARD in names and MARK.encode() in out.read(CARD))
+
+
+def remove_export(out: Store) -> None:
+    _sweep(out, *_PARTS, _OWNED)
+
+
+def _sweep(out: Store, *also: str) -> None:
+    for name in out.names():
+        if name.startswith(_DRAFT) or is_draft(name) or name in also:
+            out.fs.rm(out.path(name), recursive=True)
+
+
 @contextlib.contextmanager
 def drafting(out: Store) -> Iterator[str]:
-    """A hidden folder to write `data` and the card in. If the block ends well, they replace an earlier export's."""
+    """A hidden folder to write an export's parts in. If the block ends well, they replace an earlier export's.
+
+    The card is the first to go and the last to come, so where there is one, the export is whole.
+    """
     if out.fs.isfile(out.root):
         raise VoxmineError(f"{out} is a file. Name a folder to export to.")
-    present = [name for name in out.names() if not name.startswith(".")]
-    if present and not (CARD in present and MARK.encode() in out.read(CARD)):
+    if (present := [name for name in out.names() if not name.startswith(".")]) and not is_export(out):
         raise VoxmineError(
             f"{out} holds {listed(present, 3)}, and is not an earlier export. Name a new or empty folder."
         )
     draft = _DRAFT + uuid.uuid4().hex
     try:
+        _sweep(out)
         yield draft
-        if out.exists("data"):
-            out.move("data", f"{draft}/earlier")
-        # The card goes first: with it, a later export knows the folder for its own even if this one dies here.
-        out.replace(CARD, out.read(f"{draft}/{CARD}"))
-        out.move(f"{draft}/data", "data")
+        out.replace(_OWNED, b"")
+        for name in filter(out.exists, reversed(_PARTS)):
+            out.move(name, f"{draft}/earlier-{name}")
+        for name in _PARTS:
+            if out.exists(f"{draft}/{name}"):
+                out.move(f"{draft}/{name}", name)
+        out.remove([_OWNED])
     finally:
-        for name in out.names():
-            if name.startswith(_DRAFT) or is_draft(name):
-                with contextlib.suppress(OSError):
-                    out.fs.rm(out.path(name), recursive=True)
+        with contextlib.suppress(OSError):
+            _sweep(out)

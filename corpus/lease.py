@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 import psutil
 
 from .activity import Activity
-from .errors import VoxmineError
+from .errors import BusyError
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,12 @@ log = logging.getLogger(__name__)
 NAME = "lease.json"
 RENEWAL = 3.0  # seconds
 PATIENCE = 5  # renewals that a holder on another host may miss
+_GIVES_WAY = threading.Event()
+
+
+def give_way() -> None:
+    """This process only works in the background, and any command that wants its corpus may end it."""
+    _GIVES_WAY.set()
 
 
 @contextlib.contextmanager
@@ -31,7 +37,7 @@ def lease(store: Store, claim: Callable[[], None], activity: Callable[[], Activi
     interrupted = _refuse_if_held(store)
     claim()
     holder = {"corpus": str(store), "host": socket.gethostname(), "pid": os.getpid()}
-    holder["started"] = psutil.Process().create_time()
+    holder |= {"started": psutil.Process().create_time(), "gives_way": _GIVES_WAY.is_set()}
     done = threading.Event()
 
     def write() -> None:
@@ -75,11 +81,19 @@ def _holder(store: Store) -> dict | None:
 
 def _refuse_if_held(store: Store) -> bool:
     holder = _holder(store)
+    while holder and holder.get("gives_way") and not _GIVES_WAY.is_set():
+        if not (_running(holder) if holder["host"] == socket.gethostname() else _renewing(store, holder)):
+            return False
+        with contextlib.suppress(psutil.Error):  # one on another host, or of another user, soon ends by itself
+            if holder["host"] == socket.gethostname():
+                psutil.Process(holder["pid"]).terminate()
+        time.sleep(0.05)
+        holder = _holder(store)
     if holder and (_running(holder) if holder["host"] == socket.gethostname() else _renewing(store, holder)):
-        raise VoxmineError(
+        raise BusyError(
             f"Process {holder['pid']} on {holder['host']} is writing to {store}. Wait for it to end, or stop it."
         )
-    return holder is not None
+    return bool(holder and not holder.get("gives_way"))
 
 
 def _running(holder: dict) -> bool:

@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from .errors import VoxmineError
+from .errors import BusyError, VoxmineError
 from .store import Store
 
 _ENTRIES_A_SNAPSHOT = 50
@@ -56,7 +56,7 @@ class Log:
             with self.store.create(_name(self._next), "xb") as file:
                 file.write(entry.encode())
         except FileExistsError:
-            raise VoxmineError(
+            raise BusyError(
                 f"Another command has begun to write to {self.store}. Nothing is lost: run this one again after it."
             ) from None
         self._next, self._since_snapshot = self._next + 1, 1 if snapshot else self._since_snapshot + 1

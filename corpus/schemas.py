@@ -47,6 +47,7 @@ VOTES = _schema(
     time=pa.timestamp("us", "UTC"), confidence=REAL, reason=TEXT,
 )  # fmt: skip
 GUESSES = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, low=REAL, high=REAL, origin=TEXT)
+HELDOUT = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, truth=TEXT, right=FLAG)
 QUESTIONS = _schema(attribute=TEXT, clip_id=TEXT, priority=REAL, reason=TEXT)
 ARRAYS = _schema(name=TEXT, shape=pa.list_(WHOLE), values=pa.list_(pa.float32()))
 

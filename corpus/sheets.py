@@ -1,6 +1,7 @@
 """Writing rows of `file`, `start`, `end` and numbers as Parquet, CSV or ARFF. A file appears whole or not at all."""
 
 import contextlib
+import re
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from .errors import VoxmineError
 
 FORMATS = (".parquet", ".csv", ".arff")
 STANDARD_OUTPUT = "-"
+FORMULA = "[-=+@\t\r]"  # how a cell begins that a spreadsheet would run
 _GROUP_CELLS = 16_000_000
 
 
@@ -57,7 +59,7 @@ def write_sheet(out: str, names: Sequence[str], blocks: Iterable[Block]) -> None
 
 def csv_cell(text: str, *, path: bool = False) -> str:
     """Quoted where needed, and never a formula to a spreadsheet. With `./` in front, a path is still that path."""
-    if text.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if re.match(FORMULA, text):
         text = ("./" if path else "'") + text
     return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\r\n') else text
 
@@ -68,14 +70,15 @@ def _csv(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
         file.writelines(_lines(csv_cell(block.file, path=True), block, missing=""))
 
 
-def _arff(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
-    def quoted(text: str) -> str:
-        return "'" + text.translate({ord(c): "\\" + e for c, e in zip("\\'\n\r%", "\\'nr%", strict=True)}) + "'"
+def arff_text(text: str) -> str:
+    return "'" + text.translate({ord(c): "\\" + e for c, e in zip("\\'\n\r%", "\\'nr%", strict=True)}) + "'"
 
-    attributes = (f"@attribute {quoted(name)} {'numeric' if i else 'string'}\n" for i, name in enumerate(names))
+
+def _arff(file: IO[bytes], names: list[str], blocks: Iterable[Block]) -> None:
+    attributes = (f"@attribute {arff_text(name)} {'numeric' if i else 'string'}\n" for i, name in enumerate(names))
     file.write(f"@relation voxmine\n\n{''.join(attributes)}\n@data\n".encode())
     for block in blocks:
-        file.writelines(_lines(quoted(block.file), block, missing="?"))
+        file.writelines(_lines(arff_text(block.file), block, missing="?"))
 
 
 def _lines(first: str, block: Block, *, missing: str) -> Iterator[bytes]:

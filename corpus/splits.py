@@ -46,16 +46,16 @@ class Components:
     def of(cls, catalogue: Catalogue) -> "Components":
         catalogue.offer("ties", catalogue.query(_TIES))
         members = catalogue.query("SELECT DISTINCT member FROM ties ORDER BY 1")["member"]
-        catalogue.offer("members", pa.table({"member": members, "node": np.arange(len(members))}))
+        catalogue.offer("nodes", pa.table({"member": members, "node": np.arange(len(members))}))
         edges = catalogue.query(
-            "SELECT a.node AS a, b.node AS b FROM ties t JOIN members a ON a.member = t.recording "
-            "JOIN members b ON b.member = t.member"
+            "SELECT a.node AS a, b.node AS b FROM ties t JOIN nodes a ON a.member = t.recording "
+            "JOIN nodes b ON b.member = t.member"
         )
         ends = edges["a"].to_numpy(), edges["b"].to_numpy()
         graph = scipy.sparse.coo_array((np.ones(len(edges)), ends), shape=(len(members), len(members)))
         groups = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
         nodes = catalogue.query(
-            "SELECT node FROM clips JOIN members ON member = 'recording:' || recording_id ORDER BY number"
+            "SELECT node FROM clips JOIN nodes ON member = 'recording:' || recording_id ORDER BY number"
         )
         return cls(members.to_numpy(), groups, groups[nodes["node"].to_numpy()])
 

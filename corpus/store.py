@@ -86,13 +86,13 @@ class Store:
             self.fs.mv(self.path(name), self.path(to + name.removeprefix(folder)))
 
     @contextlib.contextmanager
-    def create(self, name: str, mode: str = "wb") -> Iterator[IO[bytes]]:
-        """A file to write, which is on the disk itself once the block ends. Mode `xb` fails if it exists."""
+    def create(self, name: str, mode: str = "wb", *, durable: bool = True) -> Iterator[IO[bytes]]:
+        """A file to write; if `durable`, on the disk itself once the block ends. Mode `xb` fails if it exists."""
         if self.local:
             self.fs.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
         with writing_to(self), self.fs.open(self.path(name), mode) as file:
             yield file
-            if self.local:
+            if self.local and durable:
                 file.flush()
                 os.fsync(file.fileno())
 

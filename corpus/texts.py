@@ -1,14 +1,12 @@
 """What is said in each clip: its row's text, or its share of the subtitles."""
 
-import pyarrow as pa
-
 from .audio import RATE
 from .catalogue import Catalogue
 
 # A cue's words are dealt out over the clips that it overlaps, by the time that it shares with each.
 # Joining by the minute keeps a long recording from pairing every cue with every clip.
 _TEXTS = f"""
-WITH subtitled AS (
+CREATE TABLE texts AS WITH subtitled AS (
     SELECT DISTINCT ON (part_id) part_id, recording_id, cues FROM entries e JOIN listings l
     ON (e.source, e.row, e.path) = (l.source, l.row, l.path) AND e.start IS NOT DISTINCT FROM l.start
     WHERE current AND len(cues) > 0 ORDER BY rank, e.row
@@ -34,15 +32,14 @@ WITH subtitled AS (
     FROM dealt GROUP BY clip_id
 ), stated AS (
     SELECT clip_id, agreed(text) AS text FROM (FROM cut QUALIFY count(*) OVER (PARTITION BY part_id) = 1)
-    JOIN entries USING (part_id) WHERE current GROUP BY clip_id
+    JOIN entries USING (part_id) WHERE current AND text NOT NULL GROUP BY clip_id
 )
-SELECT coalesce(stated.text, nullif(spoken.text, '')) AS text
-FROM clips LEFT JOIN stated USING (clip_id) LEFT JOIN spoken USING (clip_id) ORDER BY number
+SELECT clip_id, coalesce(stated.text, nullif(spoken.text, '')) AS text FROM stated FULL JOIN spoken USING (clip_id)
 """
 _MINUTES = "CREATE OR REPLACE MACRO minutes(a, b) AS generate_series(floor(a / 60)::BIGINT, floor(b / 60)::BIGINT)"
 
 
-def clip_texts(catalogue: Catalogue) -> pa.ChunkedArray:
-    """By clip number. A row's text has no times, so it holds only where the row is one clip."""
+def make_texts(catalogue: Catalogue) -> None:
+    """The table `texts`, by clip id. A row's text has no times, so it holds only where the row is one clip."""
     catalogue.rows(_MINUTES)
-    return catalogue.query(_TEXTS)["text"]
+    catalogue.rows(_TEXTS)

@@ -7,6 +7,8 @@ import pandas as pd
 
 NONE, HUMAN, IMPORTED, SPEAKER, GUESSED_SPEAKER, METADATA, MODEL = range(7)
 ORIGIN_NAMES = np.array([None, "human", "imported", "speaker", "guessed speaker", "metadata", "model"], object)
+EXPORTED_ORIGINS = np.array([name and name.split()[-1] for name in ORIGIN_NAMES], object)
+TIE = 0.25  # a value must lead by this much of a fully trusted vote
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,23 @@ class Labels:
 
 
 def resolve(
-    clips: np.ndarray, values: np.ndarray, answers: np.ndarray, owners: np.ndarray, *, numeric: bool = False
+    clips: np.ndarray,
+    values: np.ndarray,
+    answers: np.ndarray,
+    owners: np.ndarray,
+    *,
+    numeric: bool = False,
+    weights: np.ndarray | None = None,
 ) -> Labels:
     """Resolve votes, each a clip's number, a value, and whether it is a person's answer.
 
     `owners` gives for each clip what the attribute belongs to, as a number below the number of clips: the clip itself,
-    or its speaker. An owner has one value: the commonest, or of numbers the median.
+    or its speaker. An owner has one value: the commonest, or of numbers the median. `weights` are the votes' trust.
     """
     size = len(owners)
     codes, names = pd.factorize(values)
     votes = pd.DataFrame({"clip": clips, "owner": owners[clips], "code": codes, "answer": answers})
+    votes["weight"] = 1.0 if weights is None else weights
     # Two rows of tables that disagree about one clip cancel each other, whatever the kind of attribute.
     listed = votes[~answers].drop_duplicates()
     clash = listed.duplicated("clip", keep=False)
@@ -53,13 +62,16 @@ def resolve(
 
     value, share = np.full(size, None, object), np.full(size, np.nan)
     if numeric:
-        medians = pd.Series(np.array(names, float)[counted.code], counted.owner.to_numpy()).groupby(level=0).median()
+        medians = _medians(counted.assign(number=np.array(names, float)[counted.code]))
         value[medians.index], share[medians.index] = [repr(median) for median in medians], 1
     else:
-        tally = counted.groupby(["owner", "code"]).size().rename("votes").reset_index()
-        by_owner = tally.groupby("owner").votes
-        top = tally.assign(share=tally.votes / by_owner.transform("sum"))[tally.votes == by_owner.transform("max")]
-        top = top.drop_duplicates("owner", keep=False)
+        tally = counted.groupby(["owner", "code"]).weight.sum().reset_index().sort_values(["owner", "weight"])
+        by_owner = tally.groupby("owner").weight
+        total, lead = by_owner.transform("sum"), tally.weight - by_owner.shift(fill_value=0)
+        # Less than one trusted vote in all leaves the rest to chance.
+        top = tally.assign(share=tally.weight / total.clip(lower=1))[
+            ~tally.owner.duplicated(keep="last") & (lead >= TIE)
+        ]
         value[top.owner], share[top.owner] = np.asarray(names, object)[top.code], top.share
 
     resolved = ~np.isnan(share[owners])
@@ -70,6 +82,14 @@ def resolve(
     if numeric:  # a table's number that only went into a median is still the table's
         origins[counted["clip"][~counted.answer]] = IMPORTED
     return Labels(value[owners], origins, share[owners], np.isin(owners, votes.owner) & ~resolved)
+
+
+def _medians(votes: pd.DataFrame) -> pd.Series:
+    """Each owner's weighted median: the mean of the numbers at which half of its weight is reached, or nearly."""
+    votes = votes.sort_values(["owner", "number"])
+    by_owner = votes.groupby("owner").weight
+    beyond = by_owner.cumsum() - by_owner.transform("sum") / 2
+    return votes[(beyond > -TIE / 2) & (beyond - votes.weight < TIE / 2)].groupby("owner").number.mean()
 
 
 def with_guesses(

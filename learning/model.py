@@ -100,7 +100,8 @@ class Fit:
     """A model; its `scores` and `guesses` for the pool; and its scores of the labelled points of unseen speakers.
 
     It is `informed` if it does better than guessing on labels that it was not shown. `honest` are the `scores`, but
-    for each labelled point those made without its label.
+    for each labelled point those made without its label. `tested` are guesses for the labelled points, in their order,
+    each made without its speaker's labels.
     """
 
     model: Model
@@ -109,6 +110,7 @@ class Fit:
     held_out: np.ndarray
     informed: bool
     honest: np.ndarray
+    tested: Guesses | None
 
     @property
     def kernel(self) -> Kernel:
@@ -162,7 +164,10 @@ def fit_model(
     guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
     honest = of_pool.copy()
     honest[rows] = every[turns[0], np.arange(count)]
-    return Fit(model, of_pool, guesses, unseen[-1], skill > INFORMED, honest)
+    tested = (
+        model.guess(points[:count], np.zeros(count, bool), scores=every[turns[-1], np.arange(count)]) if final else None
+    )
+    return Fit(model, of_pool, guesses, unseen[-1], skill > INFORMED, honest, tested)
 
 
 def _add_teachers(

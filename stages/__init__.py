@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..corpus.lazy import exports
 
 if TYPE_CHECKING:
+    from .annotating import open_desk
     from .bagging import codebook
     from .certifying import certify
     from .demonstrating import demo
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from .importing import import_labels
     from .predicting import predict
     from .queueing import questions
-    from .reporting import status
+    from .rating import raters
+    from .reporting import report
     from .running import run
+    from .summarising import status
 
 __all__ = [
     "certify",
@@ -36,14 +39,18 @@ __all__ = [
     "grow",
     "harvest",
     "import_labels",
+    "open_desk",
     "predict",
     "questions",
+    "raters",
+    "report",
     "run",
     "status",
 ]
 __getattr__ = exports(
     __name__,
     {
+        "annotating": ["open_desk"],
         "bagging": ["codebook"],
         "certifying": ["certify"],
         "demonstrating": ["demo"],
@@ -58,7 +65,9 @@ __getattr__ = exports(
         "importing": ["import_labels"],
         "predicting": ["predict"],
         "queueing": ["questions"],
-        "reporting": ["status"],
+        "rating": ["raters"],
+        "reporting": ["report"],
+        "summarising": ["status"],
         "running": ["run"],
     },
 )

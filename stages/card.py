@@ -8,7 +8,9 @@ from ..corpus.activity import duration
 from ..corpus.attributes import Attribute
 from ..corpus.export import MARK
 from ..corpus.markdown import markdown_table
+from ..learning.crowd import Crowd
 from .certificates import Certificate
+from .rows import Shape
 from .tallies import Tally
 
 
@@ -19,11 +21,12 @@ class Labelled:
     tally: Tally
     tolerance: float | None
     certificate: Certificate | None
+    crowd: Crowd
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`splits` gives each one's clips, seconds and speakers; `licences` and `sets` give clips and columns by name."""
+    """`splits` gives each one's rows, seconds and speakers; `licences` and `sets` give clips and columns by name."""
 
     splits: Mapping[str, tuple[int, float, int]]
     unnamed: int
@@ -32,42 +35,59 @@ class Contents:
     licences: Mapping[str | None, int]
     sets: Mapping[str, int]
     labelled: Sequence[Labelled]
+    format: str
+    shape: Shape
     audio: bool
     certified_only: bool
+    human_test: bool
     filters: str
 
 
-def write_card(contents: Contents) -> str:
-    files = [line for split in contents.splits for line in (f"  - split: {split}", f"    path: data/{split}-*")]
-    front = [
-        "---",
-        "configs:",
-        "- config_name: default",
-        "  data_files:",
-        *files,
-        "task_categories:",
-        "- audio-classification",
-        "---",
+def _front_matter(contents: Contents) -> str:
+    """For the Hugging Face hub, which knows a licence only by its own name for it."""
+    rows, names = sum(rows for rows, _, _ in contents.splits.values()), [name or "" for name in contents.licences]
+    licences = {name.lower() if name.lower() in _HUB_LICENCES else "other" if name else "unknown" for name in names}
+    lines = ["license:", *(f"- {name}" for name in sorted(licences)), "task_categories:", "- audio-classification"]
+    lines += [
+        "size_categories:",
+        f"- {_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]}",
+        "tags:",
+        "- speech",
+        "- voxmine",
     ]
+    if contents.format in ("parquet", "csv"):
+        path = "data/{}-*" if contents.format == "parquet" else "data/{}.csv"
+        lines += ["configs:", "- config_name: default", "  data_files:"]
+        lines += [
+            line for split in contents.splits for line in (f"  - split: {split}", f"    path: {path.format(split)}")
+        ]
+    return "\n".join(["---", *lines, "---"])
+
+
+def write_card(contents: Contents) -> str:
+    shape = contents.shape
     splits = (
-        (name, f"{clips:,}", duration(seconds), f"{speakers:,}")
-        for name, (clips, seconds, speakers) in contents.splits.items()
+        (name, f"{rows:,}", duration(seconds), f"{speakers:,}")
+        for name, (rows, seconds, speakers) in contents.splits.items()
     )
+    located = " from `start` to `end` seconds of the recording `source`" * (not shape.anonymous)
     parts = [
-        "\n".join(front),
+        _front_matter(contents),
         MARK,
         "# Speech data set",
-        "A row is a clip of speech from `start` to `end` seconds of the recording `source`."
-        + " `audio` is that clip as 16 kHz mono FLAC." * contents.audio
+        (f"A row is a clip of speech{located}." if shape.per == "clip" else _SUMMED.format(shape.per))
+        + " Its audio is 16 kHz mono FLAC." * contents.audio
         + _QUALITY
-        + f" Only clips with {contents.filters} are included." * bool(contents.filters),
+        + f" Only clips with {_text(contents.filters).replace('&#96;', '`')} are included." * bool(contents.filters)
+        + _ANONYMOUS * shape.anonymous,
+        _READERS[contents.format].format(split=next(iter(contents.splits))),
         "## Splits",
-        markdown_table(("Split", "Clips", "Length", "Known speakers"), splits),
-        _disjointness(contents) + _GUESSED * bool(contents.guessed),
+        markdown_table(("Split", "Rows", "Speech", "Known speakers"), splits),
+        _disjointness(contents) + _GUESSED * bool(contents.guessed) + _HUMAN_TEST * contents.human_test,
     ]
     if contents.labelled:
         parts += ["## Labels", _ORIGINS + _CERTIFIED_ONLY * contents.certified_only]
-        parts += [part for labelled in contents.labelled for part in _attribute(labelled, bool(contents.filters))]
+        parts += [part for labelled in contents.labelled for part in _attribute(labelled, contents)]
     if contents.sets:
         parts += [
             "## Features",
@@ -79,6 +99,27 @@ def write_card(contents: Contents) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+_SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
+_HUB_LICENCES = {
+    *("cc0-1.0", "mit", "apache-2.0", "cc-by-2.0", "cc-by-2.5", "cc-by-3.0", "cc-by-4.0", "cc-by-sa-3.0"),
+    *("cc-by-sa-4.0", "cc-by-nc-3.0", "cc-by-nc-4.0", "cc-by-nc-sa-3.0", "cc-by-nc-sa-4.0", "cc-by-nd-4.0"),
+}
+_READERS = {
+    "parquet": "Load it with `datasets.load_dataset(FOLDER)`. `croissant.json` describes it for other tools.",
+    "csv": "Each split is a file such as `data/{split}.csv`. A text that a spreadsheet would run begins with `'`.",
+    "arff": "Open `data/{split}.arff` in WEKA or MEKA. `data/{split}.rows.csv` has the other columns of its rows.",
+    "lhotse": "Load `data/{split}_recordings.jsonl.gz` and `data/{split}_supervisions.jsonl.gz` with Lhotse.",
+    "audformat": 'Load it with `audformat.Database.load("data")`. It has a table for each split.',
+}
+_SUMMED = (
+    "A row is a {0}. Its features and numbers are means over its clips, weighted by their lengths, and its class is "
+    "the one that most of its speech has. Pauses are the gaps between clips, in seconds."
+)
+_ANONYMOUS = (
+    " It has no audio, paths, text or credits, and its ids are pseudonyms. Features and labels can still be matched "
+    "to a voice by someone who has the recording."
+)
+_HUMAN_TEST = " The test split has only labels that people gave. The model of the other labels learnt from them."
 _ORIGINS = (
     "`NAME_origin` says where each label came from: `human` (this clip was answered), `imported` (from a table), "
     "`speaker` (from another clip of this speaker), `metadata` (model-labelled, in agreement with the recording's "
@@ -100,16 +141,17 @@ _GUESSED = (
     "`speaker_confidence` the estimated chance that the clip belongs to it."
 )
 _PERSONAL = (
-    "Each row has its `licence`, and in `credit` whom to name for it. Check the sources' terms before you share this. "
-    "A voice is personal data."
+    "Each row has its `licence` and, unless it is anonymous, a `credit`. Check the sources' terms before you share "
+    "this. A voice is personal data."
 )
 
 
 def _disjointness(contents: Contents) -> str:
-    clips = sum(clips for clips, _, _ in contents.splits.values())
     if not contents.unnamed:
         return "The splits share no speaker and no recording."
-    more = ["known speaker"] * (contents.unnamed < clips) + ["feed, channel or uploader"] * bool(contents.outlets)
+    more = ["known speaker"] * any(known for _, _, known in contents.splits.values()) + [
+        "feed, channel or uploader"
+    ] * bool(contents.outlets)
     shared = " and no ".join(["recording", *more])
     return (
         f"The splits share no {shared}. The speakers of {contents.unnamed:,} clips are not known, "
@@ -117,26 +159,33 @@ def _disjointness(contents: Contents) -> str:
     )
 
 
-def _attribute(labelled: Labelled, filtered: bool) -> list[str]:
+def _attribute(labelled: Labelled, contents: Contents) -> list[str]:
     attribute, tally = labelled.attribute, labelled.tally
-    names = ", ".join(f"{number} {_text(name)}" for number, name in enumerate(labelled.classes))
+    names = ", ".join(
+        f"{number} " * (contents.format == "parquet") + _text(name) for number, name in enumerate(labelled.classes)
+    )
     kinds = {"class": f"A class of the {attribute.level}: {names}.", "number": f"A number of the {attribute.level}."}
     meaning = kinds.get(attribute.kind, f"Tags of the {attribute.level}: {', '.join(map(_text, labelled.classes))}.")
     if labelled.tolerance:
-        meaning += (
-            f" A model's value counts as right within {labelled.tolerance:g} of the truth. "
-            f"`{attribute.name}_low` to `{attribute.name}_high` should hold the truth nine times in ten."
-        )
+        meaning += f" A model's value counts as right within {labelled.tolerance:g} of the truth."
+        interval = f" `{attribute.name}_low` to `{attribute.name}_high` should hold the truth nine times in ten."
+        meaning += interval * (contents.shape.per == "clip")
     parts = [f"### {_text(attribute.name)}", meaning, _text(str(tally)) + "."]
+    if raters := labelled.crowd.raters.values():
+        alpha = (
+            "" if labelled.crowd.agreement is None else f" Their agreement (alpha) is {labelled.crowd.agreement:.2f}."
+        )
+        parts[-1] += f" Answers: {sum(rater.answers for rater in raters):,}. Raters: {len(raters)}.{alpha}"
     if certificate := labelled.certificate:
         parts.append(f"**Certificate.** {certificate}")
         for title, groups in (("Class", certificate.by_class), ("Source", certificate.by_source)):
-            if groups:
+            if groups and not (title == "Source" and contents.shape.anonymous):
                 rows = ((_text(name), *(f"{count:,}" for count in counts)) for name, counts in groups.items())
                 parts.append(markdown_table((title, "Covered", "Audited", "Right"), rows))
         parts.append(
             "The claim is for the covered labels as a whole, not for each class or source, nor for other audio."
-            + " It was made before clips were filtered, and may not hold for those that are left." * filtered
+            + " It was made before clips were filtered, and may not hold for those that are left."
+            * bool(contents.filters)
         )
     return parts
 

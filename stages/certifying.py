@@ -52,7 +52,7 @@ class Certified:
         if self.needed:
             lines.append(f"About {self.needed:,} more answers should pass {goal}.")
         if self.queued:
-            lines.append(f"{self.queued:,} questions wait in `voxmine labels questions`; then run certify again.")
+            lines.append(f"{self.queued:,} questions wait in `voxmine annotate`; then run certify again.")
         return "\n".join(lines)
 
 

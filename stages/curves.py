@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 
-CURVE = "learning-curve.png"
+CURVE, REPORT = "learning-curve.png", "report.html"
 
 
 def draw_curves(curves: Mapping[str, Sequence[Sequence[float]]]) -> bytes:

@@ -15,7 +15,7 @@ from ..corpus.errors import VoxmineError
 from ..corpus.store import Location
 from ..harvest.synthesis import Manner, Voice, speak
 from ..learning.consensus import MODEL
-from .curves import CURVE
+from .curves import CURVE, REPORT
 from .engine import Engine
 from .evidence import Evidence
 from .running import Run, run
@@ -48,7 +48,8 @@ class Demo:
             f"  the audio           {self.folder / 'voices'}\n"
             f"  the data set        {self.folder / 'export' / 'data'}\n"
             f"  its card            {self.folder / 'export' / 'README.md'}\n"
-            f"  the learning curve  {self.folder / CURVE}"
+            f"  the learning curve  {self.folder / CURVE}\n"
+            f"  the report          {self.folder / REPORT}"
         )
 
 

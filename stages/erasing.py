@@ -1,24 +1,23 @@
 """Taking all that has been forgotten out of a corpus's files. Stopped at any point, it can be run again."""
 
 import functools
-import io
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ..corpus import forgotten, schemas
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
-from ..corpus.export import CARD, MARK
+from ..corpus.export import is_export, remove_export
 from ..corpus.recordings import is_download
 from ..corpus.settings import Source
 from ..corpus.store import ShardWriter, Store, table_of
-from .curves import CURVE
+from ..corpus.votes import read_votes, write_votes
+from .curves import CURVE, REPORT
 
 # Each of these has learnt from every voice.
-_LEARNT = ("models", "guesses", "certificates", "questions", "codebooks", "problems")
+_LEARNT = ("models", "guesses", "heldout", "certificates", "questions", "codebooks", "problems")
 _ERASED = """
 CREATE OR REPLACE TABLE erased AS
     SELECT e.*, sha256('recording:' || recording_id) IN (FROM every_mark) AS whole FROM identified e
@@ -51,7 +50,7 @@ def erase(catalogue: Catalogue, marks: pa.Table, sources: Sequence[Source]) -> N
     )[0]
     _erase_votes(catalogue)
     _erase_export(store)
-    store.remove([CURVE, *filter(is_download, catalogue.query("SELECT path FROM erased")[0].to_pylist())])
+    store.remove([CURVE, REPORT, *filter(is_download, catalogue.query("SELECT path FROM erased")[0].to_pylist())])
 
     members = catalogue.query(
         "SELECT 'recording:' || recording_id FROM erased WHERE whole UNION SELECT 'speaker:' || alias FROM unheard "
@@ -142,23 +141,17 @@ def _erase_votes(catalogue: Catalogue) -> None:
     """The one case in which the journal is rewritten."""
     store = catalogue.corpus.store
     for name in (f"votes/{name}" for name in store.names("votes") if not name.startswith(".")):
-        votes = store.read_shard(name)
+        votes = read_votes(store, name)
         catalogue.offer("journal", votes.append_column("number", pa.array(range(len(votes)))))
         if doomed := {number for (number,) in catalogue.rows(_VOTES)}:
-            kept = votes.filter([number not in doomed for number in range(len(votes))])
-            pq.write_table(kept, file := io.BytesIO(), compression="zstd")
-            store.replace(name, file.getvalue())
+            write_votes(store, name, votes.filter([number not in doomed for number in range(len(votes))]))
 
 
 def _erase_export(store: Store) -> None:
     """Every export that lies within the corpus."""
     for folder in _exports(store):
-        for name in store.names(folder):
-            if name == "data" or name.startswith(".draft-"):
-                store.fs.rm(store.path(f"{folder}/{name}"), recursive=True)
-        store.remove([f"{folder}/{CARD}"])
+        remove_export(Store(store.fs, store.path(folder)))
 
 
 def _exports(store: Store) -> Iterator[str]:
-    folders = (name for name in store.names() if store.fs.isfile(store.path(f"{name}/{CARD}")))
-    return (folder for folder in folders if MARK.encode() in store.read(f"{folder}/{CARD}"))
+    return (name for name in store.names() if is_export(Store(store.fs, store.path(name))))

@@ -14,6 +14,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.errors import listed
 from ..corpus.rules import with_ruled
 from ..learning.consensus import HUMAN, ORIGIN_NAMES, SPEAKER, Labels, resolve, with_guesses
+from ..learning.crowd import Crowd, fit_crowd
 from ..learning.spreading import contested
 
 log = logging.getLogger(__name__)
@@ -34,21 +35,17 @@ UNION ALL
 SELECT c.number, v.*, false FROM claims v JOIN aliases s ON v.speaker = s.alias
 JOIN clips c USING (speaker_key)
 """
-# Someone who votes again on the same thing has changed their mind.
-LATEST = """
-SELECT * FROM votes
-QUALIFY rank() OVER (PARTITION BY attribute, voter, kind, recording_id, start, "end", speaker ORDER BY time DESC) = 1
-"""
-_SPENT = f"kind = 'answer' AND value IS NOT NULL AND reason NOT LIKE '{AUDIT}%'"
+_SPENT = f"kind IN ('answer', 'check') AND value IS NOT NULL AND reason NOT LIKE '{AUDIT}%'"
 _EVIDENCE = f"""
-WITH claims AS (SELECT * FROM ({LATEST}) WHERE attribute = $1)
-SELECT number, value, kind = 'answer' AS answer, reason, shared, speaker IS NULL AS direct FROM ({ON_CLIPS})
+WITH claims AS (SELECT * FROM latest WHERE attribute = $1)
+SELECT number, CASE WHEN kind <> 'flag' THEN value END AS value, kind = 'answer' AS answer, reason, shared,
+       speaker IS NULL AS direct, kind, voter FROM ({ON_CLIPS})
 UNION ALL
 SELECT number, metadata[$1], false, coalesce(table_name, e.source) || ', row ' || row,
-       count(DISTINCT number) OVER (PARTITION BY e.source, row) > 1, true
+       count(DISTINCT number) OVER (PARTITION BY e.source, row) > 1, true, 'imported', ''
 FROM entries e JOIN cut USING (part_id) JOIN heard USING (clip_id) JOIN sources s ON s.source = e.source
 WHERE current AND metadata[$1] IS NOT NULL AND $1 NOT IN untrusted
-ORDER BY 1, 2, 3, 4
+ORDER BY 1, 2, 3, 4, 8
 """
 
 
@@ -88,7 +85,7 @@ def declare_all(
 
 def answers_spent(catalogue: Catalogue) -> int:
     """What counts against `grow`'s budget."""
-    return int(catalogue.rows(f"SELECT count(*) FROM ({LATEST}) WHERE {_SPENT}")[0][0])
+    return int(catalogue.rows(f"SELECT count(*) FROM latest WHERE {_SPENT}")[0][0])
 
 
 def groups_of(catalogue: Catalogue, *columns: str) -> np.ndarray:
@@ -113,14 +110,16 @@ class Evidence:
     def __init__(self, catalogue: Catalogue, attribute: Attribute, more: Iterable[str] = ()) -> None:
         self.catalogue, self.attribute = catalogue, attribute
         votes = catalogue.query(_EVIDENCE, attribute.key).to_pandas()
-        self.skipped = np.isin(np.arange(catalogue.count), votes.number[votes.value.isna()])  # asked, but nobody knew
-        votes = votes.dropna(subset="value")
-        self.vocabulary = Vocabulary(attribute, [*votes.value.tolist(), *more])
-        first = votes.drop_duplicates("value")
+        unknown = votes.number[votes.value.isna() & votes.kind.isin(["answer", "flag"])]
+        self.skipped = np.isin(np.arange(catalogue.count), unknown)  # asked, but someone could not tell
+        self.vocabulary = Vocabulary(attribute, [*votes.value.dropna().tolist(), *more])
+        first = votes.drop_duplicates("value").dropna(subset="value")
         spelt = {
             text: self.vocabulary.value(text, where) for text, where in zip(first.value, first.reason, strict=True)
         }
-        votes = votes.assign(value=votes.value.map(spelt).astype(object)).dropna(subset="value")
+        votes = votes.assign(value=votes.value.map(spelt).astype(object))
+        self.cast = votes[votes.kind != "imported"]  # all that people did, skips and checks included
+        votes = votes[votes.kind.isin(["answer", "imported"])].dropna(subset="value")
         partial = (
             votes.shared & ~votes.answer & (votes.value != attribute.background) & (attribute.background is not None)
         )
@@ -131,11 +130,24 @@ class Evidence:
         speaker = self.attribute.level == "speaker"
         return groups_of(self.catalogue, "speaker_key") if speaker else np.arange(self.catalogue.count)
 
+    @functools.cached_property
+    def crowd(self) -> Crowd:
+        cast, imported = self.cast[self.cast.kind.isin(["answer", "check"])], self.votes[~self.votes.answer]
+        answers = cast.assign(subject=self.owners[cast.number], rater=cast.voter).dropna(subset="value")
+        known = pd.Series(imported.value.to_numpy(), self.owners[imported.number])
+        known = known[known.index.isin(answers.subject)].to_dict()
+        once = answers.drop_duplicates(["subject", "rater", "kind"])
+        return fit_crowd(once, known, numeric=self.attribute.kind == "number")
+
     def labels(self) -> Labels:
         """From votes alone."""
         votes = self.votes
         columns = votes.number.to_numpy(), votes.value.to_numpy(), votes.answer.to_numpy(bool)
-        labels = resolve(*columns, self.owners, numeric=self.attribute.kind == "number")
+        weights = None
+        if self.cast.voter.nunique() > 1 or (self.cast.kind == "check").any():
+            trust = {name: rater.trust for name, rater in self.crowd.raters.items()}
+            weights = votes.voter.map(trust).where(votes.answer, 1).to_numpy(float)
+        labels = resolve(*columns, self.owners, numeric=self.attribute.kind == "number", weights=weights)
         heard = np.isin(np.arange(len(self.owners)), votes.number[votes.answer & votes.direct])
         labels.origins[(labels.origins == HUMAN) & ~heard] = SPEAKER
         return labels

@@ -2,65 +2,50 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..corpus import activity, schemas
-from ..corpus.attributes import tags_in
-from ..corpus.audio import RATE, Span
+from ..corpus import croissant
+from ..corpus.activity import AUDIO
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
-from ..corpus.errors import AudioError, VoxmineError, unknown
-from ..corpus.export import AUDIO, CARD, LONGEST_AUDIO, drafting, flac, with_features, write_part
+from ..corpus.errors import VoxmineError, unknown
+from ..corpus.export import CARD, drafting
+from ..corpus.formats import FORMATS, Plan, parquet_schema
 from ..corpus.places import Places
-from ..corpus.recordings import Copy, open_recording
 from ..corpus.splits import SPLITS, assign_splits
 from ..corpus.store import Location, Store
-from ..corpus.texts import clip_texts
-from ..learning.consensus import GUESSED_SPEAKER, NONE, ORIGIN_NAMES, SPEAKER, Labels
+from ..learning.consensus import NONE, Labels
 from .card import Contents, Labelled, write_card
 from .certificates import certificate_of
 from .engine import Engine, Job, run_job
-from .evidence import Evidence, attributes_in_use, groups_of
+from .evidence import Evidence, attributes_in_use
+from .pieces import divide, pieces_of, write_piece
 from .problems import Problem, name_problems
-from .sets import feature_names, features_table, require_sets
-from .sieve import Sieve
+from .rows import Shape, make_rows, store_labels
+from .sets import feature_names, features_table, measured_sets, require_sets
+from .sieve import Sieve, among
 from .tallies import model_facts, tally
 
-FORMATS = ("parquet",)
-_FILE_SECONDS, _FILE_CELLS = 1800, 25_000_000  # of audio, and of other values, in one file
 _COST_A_SECOND, _COST_A_CELL = 1.5e-3, 3e-8
-_ROWS = """
-SELECT clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end",
-       coalesce(speaker, voice) AS speaker, licence, credit,
-       speaker IS NULL AND voice NOT NULL AS speaker_guessed,
-       CASE WHEN speaker IS NULL THEN voice_confidence END AS speaker_confidence,
-       several AS several_speakers, snr, clipping, bandwidth
-FROM clips ORDER BY number
-"""
 
 
 @dataclass(frozen=True)
 class Exported:
+    """`splits` counts rows, each of which is a `unit`."""
+
     folder: str
     splits: dict[str, int]
     problems: list[Problem]
+    unit: str = "clip"
 
     def __str__(self) -> str:
-        splits = ", ".join(f"{clips:,} {name}" for name, clips in self.splits.items())
-        return f"{sum(self.splits.values()):,} clips ({splits}) in {self.folder}"
-
-
-@dataclass(frozen=True)
-class _Part:
-    name: str
-    rows: pa.Table
-    places: list[Places]
-    copies: dict[str, list[Copy]] | None
-    seconds: float
+        splits = ", ".join(f"{rows:,} {name}" for name, rows in self.splits.items())
+        return f"{sum(self.splits.values()):,} {self.unit}s ({splits}) in {self.folder}"
 
 
 def export(
@@ -71,101 +56,100 @@ def export(
     sets: Iterable[str] = (),
     audio: bool = True,
     certified: bool = False,
-    min_snr: float | None = None,
-    max_clipping: float | None = None,
-    min_bandwidth: float | None = None,
-    one_speaker: bool = False,
+    human_test: bool = False,
+    per: str = "clip",
+    metadata: Iterable[str] = (),
+    anonymous: bool = False,
     engine: Engine | None = None,
+    **filters: Any,
 ) -> Exported:
     """Write the data set and its card to `out`, a new folder or an earlier export. Features come only if in `sets`.
 
-    `min_snr` in dB, `max_clipping` as a share, `min_bandwidth` in hertz and `one_speaker` leave clips out.
+    `filters` are the fields of `sieve.Sieve`. With `human_test`, the test split keeps only labels that people gave.
     """
-    if format.lower() not in FORMATS:
-        raise unknown("export format", format, FORMATS)
-    target, sieve = Store.at(out), Sieve(min_snr, max_clipping, min_bandwidth, one_speaker)
+    sieve, shape = Sieve(**filters), Shape(per, [metadata] if isinstance(metadata, str) else [*metadata], anonymous)
+    format, audio = format.lower(), audio and per == "clip" and not anonymous and format.lower() != "arff"
+    _check_format(format, audio, per)
+    target = Store.at(out)
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         if not catalogue.count:
             raise VoxmineError(
                 f"{opened} has no clips. Run `voxmine extract`; `voxmine status --problems` says what failed."
             )
-        chosen, kept = require_sets(opened, sets), sieve.kept(catalogue)
+        chosen = require_sets(opened, sets) or require_sets(opened, measured_sets(opened) * (format == "arff"))
         with drafting(target) as draft:
             split = assign_splits(catalogue)
-            rows = catalogue.query(_ROWS)
-            rows = rows.add_column(6, "split", pa.array(SPLITS).take(split))
-            rows = rows.add_column(9, "text", clip_texts(catalogue))
-            labelled, classes = [], dict[str, Sequence[str]]()
-            for attribute in attributes_in_use(catalogue):
-                columns, of_attribute = _label_columns(Evidence(catalogue, attribute), certified, kept)
-                labelled.append(of_attribute)
-                classes |= (
-                    {attribute.name: of_attribute.classes} if attribute.kind == "class" and of_attribute.classes else {}
-                )
-                for name, column in columns.items():
-                    rows = rows.append_column(name, column)
-            names = _column_names({name: feature_names(opened, name) for name in chosen}, rows.column_names)
-            fields = [*rows.schema][:8] + [pa.field("audio", AUDIO)] * audio
-            fields += [pa.field(column, pa.float32()) for columns in names.values() for column in columns] + [
-                *rows.schema
-            ][8:]
-            schema = with_features(pa.schema(fields), classes)
+            tested = (split == SPLITS.index("test")) & human_test
+            kept, labelled = _sift(catalogue, sieve, certified, tested)
+            make_rows(catalogue, shape, split, kept, [each.attribute for each in labelled])
+            schema = catalogue.query("SELECT * EXCLUDE (unit) FROM exported LIMIT 0").schema
+            names = _column_names({name: feature_names(opened, name) for name in chosen}, schema.names)
+            features, place = list(itertools.chain(*names.values())), schema.names.index("licence") + 1
+            schema = pa.schema([*[*schema][:place], *((name, pa.float32()) for name in features), *[*schema][place:]])
+            classes = {each.attribute: each.classes for each in labelled}
+            plan = Plan(target, f"{draft}/data", schema, classes, features, audio)
+            pieces = divide(catalogue, plan, anonymous=anonymous)
 
-            seconds = rows["end"].to_numpy() - rows["start"].to_numpy()
-            cost = kept.sum() * len(schema) * _COST_A_CELL + seconds[kept].sum() * _COST_A_SECOND * audio
-            places = [Places.of(catalogue, features_table(opened, name)) for name in chosen]
-            fill = seconds * audio / _FILE_SECONDS + len(schema) / _FILE_CELLS
-            parts = _parts(catalogue, rows, np.where(kept, split, -1), places, fill, audio)
             widths = {name: len(columns) for name, columns in names.items()}
-            contents = Contents(*_counts(catalogue, split, kept), widths, labelled, audio, certified, str(sieve))
+            contents = Contents(
+                *_counts(catalogue), widths, labelled, format, shape, audio, certified, human_test, str(sieve)
+            )
             target.replace(f"{draft}/{CARD}", write_card(contents).encode())
-            work = functools.partial(
-                _write, opened.store, target, draft, schema, list(names.values()), opened.settings.extract.channel
+            if format == "parquet":
+                description = croissant.describe(parquet_schema(plan), plan.classes, contents.licences)
+                target.replace(f"{draft}/{croissant.NAME}", description)
+
+            seconds = sum(seconds for _, seconds, _ in contents.splits.values())
+            cost = kept.sum() * len(schema) * _COST_A_CELL + seconds * _COST_A_SECOND * audio
+            needs = [f"{target}/{draft}/{CARD}", *(catalogue.some_files("entries") if audio else ())]
+            job, channel = (
+                Job("export", max(seconds, 1e-9), AUDIO, cost, opened, needs),
+                opened.settings.extract.channel,
             )
-            needs = [f"{target}/{draft}/{CARD}", *catalogue.some_files("entries") * audio]
-            job = Job("export", max(seconds[kept].sum(), 1e-9), activity.AUDIO, cost, opened, needs)
-            problems = sorted(
-                itertools.chain(*run_job(engine, job, work, parts, weight=lambda part: part.seconds, alone=True))
+            work = functools.partial(write_piece, opened.store, format, plan, list(names.values()), channel)
+            items = pieces_of(
+                catalogue, pieces, [Places.of(catalogue, features_table(opened, n)) for n in chosen], audio
             )
-    name_problems(problems, "their rows have no audio")
-    return Exported(str(target), {name: counts[0] for name, counts in contents.splits.items()}, problems)
+            found = run_job(engine, job, work, items, weight=lambda piece: piece.seconds, alone=True)
+            problems = sorted(itertools.chain(*found))
+            FORMATS[format].join(plan, pieces)
+    name_problems(problems, "they have no audio")
+    return Exported(str(target), {name: counts[0] for name, counts in contents.splits.items()}, problems, per)
 
 
-def _label_columns(evidence: Evidence, certified: bool, kept: np.ndarray) -> tuple[dict[str, pa.Array], Labelled]:
-    attribute, corpus, grown = evidence.attribute, evidence.catalogue.corpus, evidence.grown()
-    labels, classes = grown.labels, evidence.vocabulary.classes
-    evidence.warn_of_ties(labels)
-    certificate, covered = certificate_of(evidence)
-    if certified:
-        dropped = labels.weak & ~covered
-        labels = replace(labels, origins=np.where(dropped, NONE, labels.origins))
-    empty, origins = labels.origins == NONE, np.where(labels.origins == GUESSED_SPEAKER, SPEAKER, labels.origins)
-    columns = {
-        attribute.name: _values(labels, attribute.kind, classes),
-        f"{attribute.name}_confidence": pa.array(labels.confidence, mask=empty),
-        f"{attribute.name}_origin": pa.array(ORIGIN_NAMES, schemas.TEXT).take(origins),
-    }
-    if attribute.kind == "number":
-        for side, bound in (("low", grown.low), ("high", grown.high)):
-            columns[f"{attribute.name}_{side}"] = pa.array(bound, mask=~labels.weak | np.isnan(bound))
-    tolerance = (model_facts(corpus, attribute) or {}).get("tolerance")
-    return columns, Labelled(attribute, classes, tally(evidence, labels.take(kept)), tolerance, certificate)
+def _check_format(format: str, audio: bool, per: str) -> None:
+    if format not in FORMATS:
+        raise unknown("export format", format, FORMATS)
+    if (format == "lhotse" and not audio) or (format == "audformat" and per != "clip"):
+        needs = "clips with their audio" if format == "lhotse" else "a row for each clip"
+        raise VoxmineError(
+            f"The format {format} holds {needs}. Leave out the option against that, or use parquet or csv."
+        )
 
 
-def _values(labels: Labels, kind: str, classes: Sequence[str]) -> pa.Array:
-    coded = pa.array(labels.values, schemas.TEXT, mask=labels.origins == NONE).dictionary_encode()
-    distinct = coded.dictionary.to_pylist()
-    if kind == "class":
-        return pa.array(map(classes.index, distinct), schemas.WHOLE).take(coded.indices)
-    if kind == "tags":
-        return pa.array(map(tags_in, distinct), pa.list_(schemas.TEXT)).take(coded.indices)
-    return pa.array(map(float, distinct), schemas.REAL).take(coded.indices)
+def _sift(catalogue: Catalogue, sieve: Sieve, certified: bool, tested: np.ndarray) -> tuple[np.ndarray, list[Labelled]]:
+    """Store each attribute's labels, and return which clips are kept. Those that are `tested` need a trusted label."""
+    kept, labelled = sieve.clips(catalogue), np.zeros(catalogue.count, bool)
+    found = list[tuple[Labelled, Labels]]()
+    for attribute, classes in sieve.chosen(attributes_in_use(catalogue)).items():
+        evidence = Evidence(catalogue, attribute)
+        grown, (certificate, covered) = evidence.grown(), certificate_of(evidence)
+        evidence.warn_of_ties(labels := grown.labels)
+        passing = sieve.labels(labels) & ~(labels.weak & (tested | (certified & ~covered)))
+        labels = replace(labels, origins=np.where(passing, labels.origins, NONE))
+        store_labels(catalogue, attribute, labels, grown.low, grown.high)
+        labelled |= passing
+        kept &= passing & among(labels, classes, evidence.vocabulary) if classes else True
+        tolerance = (model_facts(catalogue.corpus, attribute) or {}).get("tolerance")
+        about = attribute, evidence.vocabulary.classes, tally(evidence, labels), tolerance, certificate, evidence.crowd
+        found.append((Labelled(*about), labels))
+    if not (kept := kept & (labelled | ~(tested | sieve.on_labels))).any():
+        raise VoxmineError(f"None of the {catalogue.count:,} clips has {str(sieve) or 'speech'}. Ask for less.")
+    return kept, [replace(each, tally=each.tally.of(labels.take(kept))) for each, labels in found]
 
 
 def _column_names(sets: dict[str, list[str]], others: Sequence[str]) -> dict[str, list[str]]:
     """A set whose names are taken already, as GeMAPS's are by eGeMAPS, gets its own name in front of them."""
-    if twice := [name for name in others if others.count(name) > 1]:
-        raise VoxmineError(f"Two attributes would both have a column {twice[0]}. Rename one.")
     taken, names = set(others), {}
     for name, columns in sets.items():
         names[name] = [f"{name}.{column}" for column in columns] if taken.intersection(columns) else columns
@@ -173,85 +157,13 @@ def _column_names(sets: dict[str, list[str]], others: Sequence[str]) -> dict[str
     return names
 
 
-def _parts(
-    catalogue: Catalogue, rows: pa.Table, split: np.ndarray, places: list[Places], fill: np.ndarray, audio: bool
-) -> Iterator[_Part]:
-    """The files. A recording's clips stay in one, so that it is decoded once. `fill` is each clip's share of a file."""
-    recording = groups_of(catalogue, "recording_id")
-    for index, name in enumerate(SPLITS):
-        clips = np.flatnonzero(split == index)
-        clips = clips[np.lexsort([rows["start"].to_numpy()[clips], recording[clips]])]
-        before = (np.cumsum(fill[clips]) - fill[clips])[recording[clips].searchsorted(recording[clips])]
-        files = np.split(clips, np.flatnonzero(np.diff(before.astype(int))) + 1) if len(clips) else []
-        for number, members in enumerate(files):
-            part, copies = rows.take(members), None
-            if audio:
-                catalogue.offer("part", part.select(["recording_id"]))
-                found = catalogue.rows("SELECT recording_id, copies FROM copies SEMI JOIN part USING (recording_id)")
-                copies = {recording_id: [Copy(*copy) for copy in paths] for recording_id, paths in found}
-            seconds = float(np.sum(part["end"].to_numpy() - part["start"].to_numpy()))
-            yield _Part(
-                f"data/{name}-{number:05d}-of-{len(files):05d}.parquet",
-                part,
-                [p.take(members) for p in places],
-                copies,
-                seconds,
-            )
-
-
-def _write(
-    corpus: Store,
-    out: Store,
-    draft: str,
-    schema: pa.Schema,
-    names: list[list[str]],
-    channel: int | None,
-    batch: Sequence[_Part],
-) -> list[Problem]:
-    """On a worker."""
-    (part,), problems = batch, list[Problem]()
-    columns = dict(zip(part.rows.column_names, part.rows.columns, strict=True))
-    for places, of_set in zip(part.places, names, strict=True):
-        values = np.ascontiguousarray(places.read(corpus, len(of_set)).T)
-        columns |= {name: schemas.float_array(column) for name, column in zip(of_set, values, strict=True)}
-    audio = None if part.copies is None else _audio(part.rows, part.copies, channel, problems)
-    write_part(out, f"{draft}/{part.name}", pa.table(columns), schema, audio)
-    return problems
-
-
-def _audio(
-    rows: pa.Table, copies: dict[str, list[Copy]], channel: int | None, problems: list[Problem]
-) -> Iterator[dict | None]:
-    clips = rows.select(["clip_id", "recording_id", "source", "start", "end"]).to_pylist()
-    for recording, group in itertools.groupby(clips, key=lambda clip: clip["recording_id"]):
-        members = list(group)
-        try:
-            with open_recording(
-                recording, copies[recording], channel=channel, until=max(c["end"] for c in members)
-            ) as audio:
-                for clip in members:
-                    span = Span(audio.samples, round(clip["start"] * RATE), round(clip["end"] * RATE))
-                    if len(span) > LONGEST_AUDIO:
-                        problems.append(
-                            Problem(clip["source"], "too long", "a clip of over an hour is exported without audio")
-                        )
-                    yield (
-                        {"bytes": flac(span), "path": f"{clip['clip_id']}.flac"} if len(span) <= LONGEST_AUDIO else None
-                    )
-        except AudioError as error:
-            problems.append(Problem(error.item, error.reason, f"exported without audio; {error.detail}"))
-            yield from [None] * len(members)
-
-
-def _counts(
-    catalogue: Catalogue, split: np.ndarray, kept: np.ndarray
-) -> tuple[dict[str, tuple[int, float, int]], int, int, int, dict[str | None, int]]:
+def _counts(catalogue: Catalogue) -> tuple[dict[str, tuple[int, float, int]], int, int, int, dict[str | None, int]]:
     """The first fields of `Contents`."""
-    catalogue.offer("chosen", pa.table({"number": np.flatnonzero(kept), "split": split[kept]}))
-    clips = "FROM clips JOIN chosen USING (number)"
-    sizes = f'SELECT split, count(*), sum("end" - start) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1 ORDER BY 1'
+    clips = "FROM clips JOIN members USING (number) JOIN chosen USING (number)"
+    sizes = f"SELECT split, count(DISTINCT unit), sum(samples) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1"
+    splits = {row[0]: row[1:] for row in sorted(catalogue.rows(sizes), key=lambda row: SPLITS.index(row[0]))}
     unnamed, outlets, guessed = catalogue.rows(
         f"SELECT count(*), count(outlet), count(voice) {clips} WHERE speaker IS NULL OR local"
     )[0]
     licences = dict(catalogue.rows(f"SELECT licence, count(*) {clips} GROUP BY 1 ORDER BY 2 DESC, 1"))
-    return {SPLITS[row[0]]: row[1:] for row in catalogue.rows(sizes)}, unnamed, outlets, guessed, licences
+    return splits, unnamed, outlets, guessed, licences

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -26,6 +26,8 @@ from .tallies import Tally, tally
 
 log = logging.getLogger(__name__)
 
+_LIVE_QUEUE = 200  # questions
+
 
 @dataclass(frozen=True)
 class Growth:
@@ -35,7 +37,7 @@ class Growth:
     questions: int
 
     def __str__(self) -> str:
-        queued = f"; {self.questions} questions wait in `voxmine labels questions`" if self.questions else ""
+        queued = f"; {self.questions} questions wait in `voxmine annotate`" if self.questions else ""
         lines = [f"{self.answers:,} answers, {self.new_answers:,} of them new{queued}"]
         for counts in self.attributes:
             lines += [str(counts), *(f"  {rule}" for rule in counts.rules)]
@@ -105,3 +107,12 @@ def grow(
                 counts.name,
             )
     return Growth(tallies, spent - before, spent, questions)
+
+
+def retrain(corpus: Location, attributes: Sequence[Attribute], budget: int) -> None:
+    """For people who are answering now: bring these models and their queue up to date. No setting is recorded."""
+    with writing(corpus) as opened, Catalogue(opened) as catalogue:
+        settings = msgspec.structs.replace(opened.settings.grow, oracle=None, budget=budget)
+        layout = Layout(catalogue, require_sets(opened, settings.sets) or extracted_sets(opened))
+        courses = [Course(catalogue, attribute, layout, settings, None) for attribute in attributes]
+        Pass(catalogue, layout, courses, settings, None, None).run(_LIVE_QUEUE)

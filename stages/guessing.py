@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..corpus.attributes import Attribute
-from ..corpus.schemas import GUESSES, REAL
+from ..corpus.schemas import GUESSES, HELDOUT, REAL
 from ..corpus.store import Store
 from ..learning.ballots import Ballots
 from ..learning.blending import guess_with
 from ..learning.consensus import GUESSED_SPEAKER, METADATA, MODEL, ORIGIN_NAMES
 from ..learning.labeller import Labeller, Space, from_arrays, to_arrays
+from ..learning.loop import Learner
 from ..learning.space import GROUP, Points
 from ..learning.spreading import spread
 from ..learning.targets import Classes, Guesses
@@ -93,6 +94,20 @@ def write_guesses(store: Store, attribute: Attribute, ids: pa.Array, guesses: Gu
         np.where(np.asarray(guesses.voted, bool), *ORIGIN_NAMES[[METADATA, MODEL]]),
     ]
     return store.write_shard(guesses_table(attribute), GUESSES, pa.table(columns, schema=GUESSES))
+
+
+def heldout_table(attribute: Attribute) -> str:
+    return "heldout/" + guesses_table(attribute).partition("/")[2]
+
+
+def write_heldout(store: Store, learner: Learner, ids: pa.Array) -> list[str]:
+    """What the model says of its own labelled items when their speakers are held out. `ids` are the pool's."""
+    base, rows, truth = learner.base, list(learner.labels), list(learner.labels.values())
+    if not base or not base.tested or len(np.unique(learner.pool.speakers[rows])) < 2 or learner.bags:
+        return []
+    values, right = base.tested.values, base.model.target.agree(base.tested.values.tolist(), truth)
+    columns = [ids.take(rows), values, base.tested.confidence.astype(float), truth, right]
+    return store.write_shard(heldout_table(learner.attribute), HELDOUT, pa.table(columns, schema=HELDOUT))
 
 
 def write_spread(evidence: Evidence, ids: pa.Array) -> list[str]:

@@ -19,12 +19,12 @@ from ..corpus.store import Location
 from ..corpus.tables import Table, read_table
 from ..corpus.votes import Vote, append_votes
 from ..harvest.listing import settled
-from .evidence import LATEST, Evidence, attributes_in_use, declare_all
+from .evidence import Evidence, attributes_in_use, declare_all
 from .problems import Problem, name_problems
-from .queueing import BLANK
 
 log = logging.getLogger(__name__)
 
+BLANK = "?"  # a cell that wants an answer
 _RATER = "rater"
 _WANTED = pa.schema(
     dict.fromkeys(("index", "start", "end"), schemas.WHOLE) | dict.fromkeys(("name", "path"), schemas.TEXT)
@@ -83,8 +83,15 @@ def import_labels(
     """Add the labels of a table keyed by `file` or by `speaker`, or the answers in one keyed by `clip_id`.
 
     Every other column is kept, so it can be declared an attribute later. Naming a `rater` makes the rows answers.
+    A `.json` file is an export of Label Studio.
     """
-    read, opened = read_table(table, columns), Corpus(corpus)
+    if Path(table).suffix.lower() == ".json":
+        from .label_studio import read_answers
+
+        read = read_answers(Path(table))
+    else:
+        read = read_table(table, columns)
+    opened = Corpus(corpus)
     with Catalogue(opened) as catalogue:
         declared = declare_all(attributes_in_use(catalogue), attributes)[1]
         declared = declare_all(declared, [key for key in read.columns if key in WELL_KNOWN])[1]
@@ -111,7 +118,7 @@ def import_table(
     answers = bool(rater) or "clip_id" in table.columns
     catalogue.offer_table("questions", "questions", schemas.QUESTIONS)
     asked = {(key, clip): why for key, clip, why in catalogue.rows(_ASKED)}
-    cast = set(catalogue.rows(f'SELECT attribute, voter, recording_id, start, "end", speaker, value FROM ({LATEST})'))
+    cast = set(catalogue.rows('SELECT attribute, voter, recording_id, start, "end", speaker, value FROM latest'))
     votes = []
     for index, *subject in zip(*(column.to_pylist() for column in subjects.columns), strict=True):
         voter = (answers and (rater or table.cell(_RATER, index))) or stored_path(table.path)

@@ -19,7 +19,7 @@ from .courses import Course
 from .curves import CURVE, draw_curves
 from .engine import Engine, run_job
 from .evidence import answers_spent
-from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_spread
+from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_heldout, write_spread
 from .lessons import WHOLE_UP_TO, Lesson, fair_sample
 from .oracle import Oracle
 from .pooling import Layout, gather
@@ -57,8 +57,8 @@ class Pass:
         self.curves = {course.attribute.key: course.facts.get("curve", []) for course in courses}
         self.ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
 
-    def run(self) -> bool:
-        """Returns whether another pass should follow."""
+    def run(self, queue: int = _QUEUE) -> bool:
+        """Without an oracle, so many questions are queued. Returns whether another pass should follow."""
         left, large = max(self.settings.budget - self.spent, 0), len(self.layout.order) > WHOLE_UP_TO
         taken = self._ask(min(left, _A_PASS) if large else left) if self.oracle and left else 0
         self.catalogue.reread_votes()
@@ -69,11 +69,11 @@ class Pass:
             if course.facts.get("basis") == course.basis:
                 lesson.learner.refit()  # for the queue; the stored model, and with it a certificate, stands
                 continue
-            stale += [f"{table}/{course.attribute.key}" for table in ("models", "guesses", "certificates")]
+            stale += [f"{table}/{course.attribute.key}" for table in ("models", "guesses", "heldout", "certificates")]
             if shards := self._remake(course, lesson, more):
                 models.append((lesson, shards[0]))
                 added += shards
-        added += self._score(models) + self._queue(0 if self.oracle else min(left, _QUEUE))
+        added += self._score(models) + self._queue(0 if self.oracle else min(left, queue))
         self.corpus.log.commit(added, [shard for table in stale for shard in self.corpus.log.shards(table)])
         if models:
             curves = {course.attribute.name: self.curves[course.attribute.key] for course in self.courses}
@@ -90,7 +90,8 @@ class Pass:
         (labeller, guesses), wanted = finished, ~lesson.answered()[lesson.items]
         model = save_model(store, attribute, labeller, self._facts(course, lesson, unfinished))
         of_pool = write_guesses(store, attribute, self.ids.take(lesson.items[wanted]), guesses.take(wanted))
-        return [model, *of_pool, *write_spread(course.evidence, self.ids)]
+        heldout = write_heldout(store, lesson.learner, self.ids.take(lesson.items))
+        return [model, *of_pool, *heldout, *write_spread(course.evidence, self.ids)]
 
     def _ask(self, budget: int) -> int:
         lessons, votes, taken = {lesson.attribute.key: lesson for lesson in self.lessons}, list[Vote](), 0

@@ -1,110 +1,107 @@
-"""`status`: what a corpus holds and what failed. It needs no lease, so it answers while a job runs."""
+"""`report`: one HTML file that needs nothing else, about what a corpus holds and how good its labels are."""
 
-from dataclasses import asdict, dataclass
+import datetime
+import os
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..corpus.activity import Activity, duration
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ..corpus.activity import duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.errors import AudioError, listed
-from ..corpus.lease import running
-from ..corpus.places import Places
-from ..corpus.recordings import Copy, intact
-from ..corpus.store import Location
-from ..harvest.addresses import without_secrets
-from .certificates import Certificate, certificate_of
+from ..corpus.errors import VoxmineError
+from ..corpus.store import Location, Store
 from .counts import Counts, by_reason
-from .evidence import Evidence, answers_spent
-from .problems import Problem
-from .sets import extracted_sets, features_table
-from .tallies import Tally
+from .curves import REPORT
+from .evidence import Evidence, answers_spent, attributes_in_use
+from .findings import Findings
+from .mapping import VoiceMap, map_voices
+
+_SHOWN, _COLOURS = 12, 9  # sources and licences; classes on the map
+_HOURS = """
+SELECT CASE WHEN place > {most} THEN 'others' ELSE name END, sum(clips), sum(seconds) FROM (
+    SELECT coalesce({column}, 'not stated') AS name, count(*) AS clips, sum("end" - start) / 16000 AS seconds,
+           row_number() OVER (ORDER BY seconds DESC, name) AS place FROM clips GROUP BY 1
+) GROUP BY 1 ORDER BY min(place)
+"""
+_LEFT_OUT = {
+    "repost": ("SELECT count(DISTINCT clip_id) FROM moved", "clips that another recording has too"),
+    "not speech": ("SELECT count(*) FROM clips WHERE speechless", "clips, by the raters' word"),
+}
 
 
 @dataclass(frozen=True)
-class Status:
-    """`hours` is of the clips; `waiting` counts recordings not yet cut; `sets` counts the clips that have each.
-
-    `running` is what a command that writes to the corpus is doing now.
-    """
-
-    corpus: str
-    sources: dict[str, str]
-    files: int
-    recordings: int
-    waiting: int
-    hours_harvested: float
-    hours_measured: float
-    clips: int
-    hours: float
-    speakers: int
-    sets: dict[str, int]
-    answers: int
-    attributes: dict[str, Tally]
-    certificates: dict[str, Certificate]
-    problems: list[Problem]
-    running: Activity | None
-
-    @property
-    def reasons(self) -> dict[str, int]:
-        return by_reason(self.problems)
-
-    def as_json(self) -> dict[str, Any]:
-        problems, running = [problem._asdict() for problem in self.problems], self.running and self.running.as_json()
-        return asdict(self) | {"problems": problems, "reasons": self.reasons, "running": running}
+class Reported:
+    file: str
 
     def __str__(self) -> str:
-        waiting = f", {self.waiting:,} not yet extracted" if self.waiting else ""
-        rows = [
-            ("corpus", self.corpus),
-            ("sources", listed(self.sources.values())),
-            ("recordings", f"{self.recordings:,} in {self.files:,} files{waiting}"),
-            (
-                "audio",
-                f"{duration(3600 * self.hours_harvested)} harvested, {duration(3600 * self.hours_measured)} measured",
-            ),
-            ("clips", f"{self.clips:,}, {duration(3600 * self.hours)}, {self.speakers:,} known speakers"),
-            ("features", ", ".join(f"{name} of {clips:,} clips" for name, clips in self.sets.items())),
-            ("answers", f"{self.answers:,}"),
-            *(("labels", str(counts)) for counts in self.attributes.values()),
-            *(("certified", f"{name}: {certificate}") for name, certificate in self.certificates.items()),
-            ("problems", ", ".join(f"{count:,} {reason}" for reason, count in self.reasons.items())),
-            *([("running", f"{self.running.stage}: {self.running}")] if self.running else []),
-        ]
-        return "\n".join(f"{title:<11} {text or 'none'}" for title, text in rows)
+        return f"The report is {self.file}"
 
 
 @rereading
-def status(corpus: Location) -> Status:
+def report(corpus: Location, out: Location | None = None, *, audio: bool = True) -> Reported:
+    """Write it to `out`, by default `CORPUS/report.html`. With `audio`, it holds a few seconds of some clips."""
     opened = Corpus(corpus)
+    folder, _, name = (os.fspath(out) if out else f"{opened}/{REPORT}").rpartition("/")
+    if not name.lower().endswith((".html", ".htm")):
+        raise VoxmineError(f"The report is HTML, so {out} would mislead. End its name in .html.")
     with Catalogue(opened) as catalogue:
-        files, recordings, waiting = catalogue.rows("""
-            SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id),
-                   count(DISTINCT recording_id) FILTER (part_id NOT IN (SELECT part_id FROM parts))
-            FROM entries WHERE current""")[0]
-        counts, speakers = Counts.of(catalogue), catalogue.rows("SELECT count(DISTINCT speaker) FROM clips")[0][0]
-        sets = {
-            name: int(Places.of(catalogue, features_table(opened, name)).present.sum())
-            for name in extracted_sets(opened)
+        counts = Counts.of(catalogue)
+        examples = {problem.reason: f"{problem.item}: {problem.detail}" for problem in reversed(counts.problems)}
+        dropped = [(reason, count, examples[reason]) for reason, count in by_reason(counts.problems).items()]
+        dropped += [
+            (why, count, what) for why, (sql, what) in _LEFT_OUT.items() if (count := catalogue.rows(sql)[0][0])
+        ]
+        evidence = [Evidence(catalogue, attribute) for attribute in attributes_in_use(catalogue)]
+        traits = {each.attribute.name: each.labels().values for each in evidence if each.attribute.kind == "class"}
+        voices = map_voices(catalogue, audio=audio)
+        contents = {
+            "name": opened.store.root.rpartition("/")[2],
+            "today": datetime.date.today().isoformat(),
+            "hours": counts.hours,
+            "clips": catalogue.count,
+            "speakers": catalogue.rows("SELECT count(DISTINCT speaker) FROM clips")[0][0],
+            "answers": answers_spent(catalogue),
+            "sources": catalogue.rows(_HOURS.format(column="origin", most=_SHOWN)),
+            "licences": catalogue.rows(_HOURS.format(column="licence", most=_SHOWN)),
+            "dropped": sorted(dropped, key=lambda row: -row[1]),
+            "findings": [Findings.of(each, traits) for each in evidence],
+            "map": voices and _drawn(catalogue, voices, evidence),
         }
-        audited = (a for a in opened.settings.attributes if opened.log.shards(f"certificates/{a.key}"))
-        certificates = {a.name: found for a in audited if (found := certificate_of(Evidence(catalogue, a))[0])}
-        problems = list(dict.fromkeys(counts.problems + _changed_since(catalogue)))
-        sources = {source.name: without_secrets(source.location) for source in opened.settings.sources}
-        harvested, measured, speech = counts.hours.values()
-        return Status(
-            str(opened), sources, files, recordings, waiting, harvested, measured, catalogue.count, speech, speakers,
-            sets, answers_spent(catalogue), counts.attributes, certificates, problems, running(opened.store),
-        )  # fmt: skip
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    templates.filters |= {"duration": duration, "count": "{:,}".format, "percent": "{:.0%}".format}
+    target = Store.at(folder or ("/" if os.fspath(out or "").startswith("/") else "."))
+    target.replace(name, templates.get_template("report.html").render(contents).encode())
+    return Reported(f"{target}/{name}")
 
 
-def _changed_since(catalogue: Catalogue) -> list[Problem]:
-    """Recordings that were there at the last harvest, and that no file holds now."""
-    problems = []
-    sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
-    for recording, copies in catalogue.stream(sql + " ORDER BY position"):
-        try:
-            if not any(Copy(*copy).stored for copy in copies):
-                intact(recording, [Copy(*copy) for copy in copies])
-        except AudioError as error:
-            problems.append(Problem(error.item, error.reason, error.detail))
-    return problems
+def _drawn(catalogue: Catalogue, voices: VoiceMap, evidence: list[Evidence]) -> dict[str, Any]:
+    """The map as plain values. Each way to colour it has its classes, and each point's index among them or -1."""
+    columns = {}
+    for each in evidence:
+        values = pd.Series(each.grown().labels.values[voices.numbers])
+        if each.attribute.kind == "number" and values.nunique() > _COLOURS:
+            bins = pd.qcut(values.astype(float), 4, duplicates="drop")
+            values = bins.map(lambda span: f"{span.left:.3g} to {span.right:.3g}", na_action="ignore").astype(object)
+        columns[each.attribute.name] = values
+    sql = "SELECT origin AS source, speaker FROM clips SEMI JOIN mapped USING (number) ORDER BY number"
+    colourings = []
+    for name, values in (columns | dict(catalogue.query(sql).to_pandas().items())).items():
+        if classes := sorted(values.value_counts().index[:_COLOURS]):
+            colourings.append(
+                {"name": name, "classes": classes, "points": pd.Index(classes).get_indexer(values).tolist()}
+            )
+    places = np.round(voices.places.astype(float), 3).tolist()
+    return {
+        "set": voices.set,
+        "places": places,
+        "names": voices.names,
+        "sounds": voices.sounds,
+        "colourings": colourings,
+    }

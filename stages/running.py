@@ -17,6 +17,7 @@ from .exporting import Exported, export
 from .extracting import Extracted, extract, fetch_models
 from .growing import Growth, grow
 from .harvesting import SOURCE_OPTIONS, Harvested, harvest, locate
+from .reporting import Reported, report
 from .sets import BAGS, measured_sets
 
 log = logging.getLogger(__name__)
@@ -47,13 +48,14 @@ class Run:
     bagged: Bagged | None
     grown: Growth | None
     exported: Exported
+    reported: Reported
 
     def __str__(self) -> str:
         return "\n".join(str(result) for result in vars(self).values() if result)
 
 
 def run(corpus: Location, *sources: Location, engine: Engine | None = None, **options: Any) -> Run:
-    """Harvest, extract, make the codebook, grow, and export to `CORPUS/export`. `options` are those of the stages.
+    """Harvest, extract, make the codebook, grow, export to `CORPUS/export` and report. `options` are the stages'.
 
     Without stored descriptors there is no codebook, and without attributes nothing to grow.
     """
@@ -75,7 +77,8 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
     if not wanted:
         log.info("No labels are grown, since no attribute is named. Name one, as in --attribute emotion.")
     sets = measured_sets(opened) + [BAGS] * (BAGS in opened.settings.extract.sets)
-    return Run(harvested, extracted, bagged, grown, export(corpus, f"{opened}/export", sets=sets, **of("export")))
+    exported = export(corpus, f"{opened}/export", sets=sets, **of("export"))
+    return Run(harvested, extracted, bagged, grown, exported, report(corpus, audio=options.get("audio", True)))
 
 
 def _check(corpus: Location, options: Mapping[str, Any]) -> None:

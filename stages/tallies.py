@@ -1,6 +1,6 @@
 """How an attribute stands: its labels by origin, and what its model says of itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,13 @@ class Tally:
     weights: dict[str, float]
     rules: list[RuleTally]
 
+    def of(self, labels: Labels) -> "Tally":
+        """With these labels counted."""
+        counts = np.bincount(labels.origins, minlength=len(ORIGIN_NAMES)).tolist()
+        confidence = float(labels.confidence[labels.weak].mean()) if labels.weak.any() else None
+        origins = {name: count for name, count in zip(ORIGIN_NAMES, counts, strict=True) if name and count}
+        return replace(self, origins=origins, unlabelled=counts[0], confidence=confidence)
+
     def __str__(self) -> str:
         parts = [f"{count:,} {origin}" for origin, count in self.origins.items()]
         if self.confidence is not None:
@@ -50,15 +57,10 @@ class Tally:
 
 
 def tally(evidence: Evidence, labels: Labels | None = None) -> Tally:
-    labels = labels or evidence.grown().labels
-    counts = np.bincount(labels.origins, minlength=len(ORIGIN_NAMES)).tolist()
     facts = model_facts(evidence.catalogue.corpus, evidence.attribute) or {}
-    confidence = float(labels.confidence[labels.weak].mean()) if labels.weak.any() else None
-    origins = {name: count for name, count in zip(ORIGIN_NAMES, counts, strict=True) if name and count}
     rules = [RuleTally(**rule) for rule in facts.get("rules", ())]
-    return Tally(
-        evidence.attribute.name, origins, counts[0], confidence, facts.get("informed"), facts.get("weights", {}), rules
-    )
+    empty = Tally(evidence.attribute.name, {}, 0, None, facts.get("informed"), facts.get("weights", {}), rules)
+    return empty.of(labels or evidence.grown().labels)
 
 
 def models_table(attribute: Attribute) -> str:

@@ -179,7 +179,7 @@ def test_every_stage_killed_again_and_again_gives_what_an_undisturbed_run_gives(
     killed_again_and_again("export", killed, killed / "export", "--set=egemaps", at=[3, 6, 7])
     pd.testing.assert_frame_equal(read_export(killed / "export"), read_export(clean / "export"), check_exact=True)
     assert stages.status(killed).answers == 24
-    assert sorted(path.name for path in (killed / "export").iterdir()) == ["README.md", "data"]
+    assert sorted(path.name for path in (killed / "export").iterdir()) == ["README.md", "croissant.json", "data"]
 
 
 def test_a_harvest_that_is_killed_keeps_what_has_arrived(tracks, tmp_path):

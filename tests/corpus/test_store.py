@@ -82,7 +82,7 @@ def test_one_command_writes_at_a_time_while_answers_go_on(tmp_path):
             pass
         append_votes(Corpus(tmp_path / "a").store, [Vote("emotion", "sad", "answer", "me", "", "r")])
         with writing(shutil.copytree(tmp_path / "a", tmp_path / "copy")) as copy:
-            assert journal(copy.store).count_rows() == 1
+            assert len(journal(copy.store)) == 1
 
 
 def test_a_killed_writer_blocks_nobody(tmp_path):
@@ -126,7 +126,7 @@ def test_votes_from_many_threads_all_arrive(tmp_path):
         thread.start()
     for thread in threads:
         thread.join()
-    assert sorted(map(int, journal(corpus.store).to_table()["value"].to_pylist())) == list(range(20))
+    assert sorted(map(int, journal(corpus.store)["value"].to_pylist())) == list(range(20))
 
 
 def test_a_folder_with_other_things_is_refused(tmp_path):

@@ -35,7 +35,7 @@ def test_hugging_face_datasets_loads_the_export(corpus, voices, tmp_path):
 def test_rows_hold_their_own_audio_and_features_however_the_files_are_divided(corpus, voices, monkeypatch):
     stages.extract(corpus, sets=["gemaps"])
     whole = rows_of(corpus, audio=True, sets=["egemaps", "gemaps"])
-    monkeypatch.setattr(exporting, "_FILE_SECONDS", 30)
+    monkeypatch.setattr("voxmine.stages.pieces._SECONDS", 30)
     rows = rows_of(corpus, audio=True, sets=["egemaps", "gemaps"])
     assert (rows.equals(whole), len(list(corpus.glob("out/data/train-*"))) > 3) == (True, True)
     assert list(rows)[:9] == [
@@ -90,7 +90,7 @@ def test_an_export_replaces_only_an_earlier_export_and_only_when_whole(corpus, t
         stages.export(corpus, corpus / "out", sets=["egemaps"])
     assert (read_export(corpus / "out").equals(before), sorted(path.name for path in (corpus / "out").iterdir())) == (
         True,
-        ["README.md", "data"],
+        ["README.md", "croissant.json", "data"],
     )
 
 

@@ -55,7 +55,7 @@ def test_from_no_labels_to_all_within_one_budget(corpus, oracle, truth):
     assert (rows.groupby("speaker").gender.nunique().max(), set(rows.emotion_origin)) == (1, {"human", "model"})
     assert rows.emotion_confidence.between(0.25, 1).all()
     assert (corpus / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
-    assert set(journal(Corpus(corpus).store).to_table()["reason"].to_pylist()) == {"coverage", "coverage and doubt"}
+    assert set(journal(Corpus(corpus).store)["reason"].to_pylist()) == {"coverage", "coverage and doubt"}
 
 
 def test_the_budget_is_a_total_and_an_idle_rerun_keeps_the_model(corpus, oracle):

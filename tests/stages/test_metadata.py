@@ -66,7 +66,7 @@ def test_wrong_tags_are_mended_with_no_answer(tagged, truth, monkeypatch, large)
     assert rows.emotion_origin.tolist() == np.where(rows.emotion == tags, "metadata", "model").tolist()
     (rule,) = stages.status(corpus).attributes["emotion"].rules
     assert (rule.name, rule.votes, rule.accuracy) == ("built-in, tags", 192, pytest.approx(0.75, abs=0.1))
-    assert (str(rule) in str(growth), journal(Corpus(corpus).store).count_rows()) == (True, 0)
+    assert (str(rule) in str(growth), len(journal(Corpus(corpus).store))) == (True, 0)
 
 
 def test_weak_labels_are_outranked_never_evaluated_and_certified(tagged, truth, crowd, tmp_path):

@@ -30,7 +30,7 @@ def test_a_corpus_on_s3_gives_the_same_rows_as_one_on_disk(bucket, voices, tmp_p
         )
     assert stages.run(f"{bucket}/corpus").extracted.new_clips == 0
     fsspec.filesystem("s3").get(f"{bucket}/corpus/export", str(tmp_path / "fetched"), recursive=True)
-    assert sorted(path.name for path in (tmp_path / "fetched").iterdir()) == ["README.md", "data"]
+    assert sorted(path.name for path in (tmp_path / "fetched").iterdir()) == ["README.md", "croissant.json", "data"]
     assert read_export(tmp_path / "fetched").equals(read_export(tmp_path / "corpus" / "export"))
 
 
