@@ -28,6 +28,7 @@ def main() -> int:
     # Work is divided among processes or threads of our own, and gives the same values in any of them.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own heap keeps 100 MB more
     gc.set_threshold(50_000)  # imports make many objects and no garbage; collecting less often saves a sixth of a start
     logger = logging.getLogger("voxmine")
     logger.addHandler(_Messages())

@@ -29,8 +29,11 @@ from .votes import FLAGS, UNDONE, journal
 Result = TypeVar("Result")
 
 _AT_ONCE = 2048  # rows
-_MEGABYTES, _A_THREAD = 96, 48  # DuckDB's memory to begin with, and what each of its threads needs
+_A_SLICE, _MOST_SLICES = 50_000, 32  # clips
+_MEGABYTES, _A_THREAD = 96, 48  # DuckDB's memory to begin with; it needs the second times its threads squared
 _OPTIONS: dict[str, Any] = {
+    "allocator_flush_threshold": "4MB",
+    "allocator_bulk_deallocation_flush_threshold": "4MB",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
@@ -86,8 +89,8 @@ SELECT * EXCLUDE (answers) FROM (
 ) WHERE speechless OR crowded;
 """
 
+# Texts that are being aggregated cannot spill to the disk, so this runs on a slice of the recordings at a time.
 _LISTED = """
-CREATE TABLE listed AS
 SELECT clip_id, c.recording_id, c.start, c."end", min(position) AS position, arg_min(name, position) AS source,
        arg_min(e.source, position) AS origin, agreed(s.speaker_key) AS speaker_key, agreed(s.speaker) AS speaker,
        agreed(licence) AS licence, arg_min(credit, position) AS credit,
@@ -96,7 +99,9 @@ SELECT clip_id, c.recording_id, c.start, c."end", min(position) AS position, arg
        CASE WHEN count(alias) = 0 THEN arg_min(voice, part_id) END AS voice,
        CASE WHEN count(alias) = 0 THEN arg_min(voice_confidence, part_id) END AS voice_confidence,
        any_value(snr) AS snr, any_value(clipping) AS clipping, any_value(bandwidth) AS bandwidth
-FROM cut c JOIN (SELECT *, rank::BIGINT << 40 | row AS position FROM entries WHERE current) e USING (part_id)
+FROM (FROM cut WHERE hash(recording_id) % {slices} = {slice}) c
+JOIN (SELECT *, rank::BIGINT << 40 | row AS position FROM entries
+      WHERE current AND hash(recording_id) % {slices} = {slice}) e USING (part_id)
 LEFT JOIN speakers s USING (alias) GROUP BY clip_id, c.recording_id, c.start, c."end";
 """
 
@@ -180,7 +185,12 @@ class Catalogue:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as failing:
             failing.push(self.__exit__)
-            self.rows(_ENTRIES + _SPEAKERS + _VOTES + _LISTED + _CLIPS)
+            self.rows(_ENTRIES + _SPEAKERS + _VOTES)
+            slices = min(1 + self.rows("SELECT count(*) FROM cut")[0][0] // _A_SLICE, _MOST_SLICES)
+            for number in range(slices):
+                verb = "INSERT INTO listed" if number else "CREATE TABLE listed AS"
+                self.rows(verb + _LISTED.format(slices=slices, slice=number))
+            self.rows(_CLIPS)
             failing.pop_all()
         return self
 
@@ -239,7 +249,7 @@ class Catalogue:
                 self._allow(self._megabytes * 3 // 2)
 
     def _allow(self, megabytes: int) -> None:
-        self._megabytes, threads = megabytes, min(self._threads, max(math.isqrt(megabytes // _A_THREAD), 2))
+        self._megabytes, threads = megabytes, min(self._threads, math.isqrt(megabytes // _A_THREAD))
         self._db.execute(f"SET memory_limit = '{megabytes}MB'; SET threads = {threads}")
 
     def some_files(self, among: str) -> list[str]:

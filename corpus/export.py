@@ -81,7 +81,7 @@ def is_export(out: Store) -> bool:
     """Or what a kill has left of one."""
     names = out.names() if out.fs.isdir(out.root) else []
     drafts = names and all(name.startswith(_DRAFT) for name in names)
-    return bool(drafts) or _OWNED in names or (CARD in names and MARK.encode() in out.read(CARD))
+    return bool(drafts) or _OWNED in names or (CARD in names and MARK.partition(",")[0].encode() in out.read(CARD))
 
 
 def remove_export(out: Store) -> None:

@@ -8,13 +8,14 @@ from ..corpus.store import ShardWriter, Store, table_of
 from .engine import Engine, Job, run_job
 
 MANY = 16  # small shards that a table may keep
-SMALL, LARGE = 4_000_000, 64_000_000  # bytes: of a shard that is merged, and of the result at most
+LARGE, _SMALL = 64_000_000, 16  # the most bytes of a merged shard; one is small if it is so many times less
 _MOST = 2000  # shards that make one
 _COST_A_SHARD, _COST_A_BYTE = 2e-3, 3e-9  # seconds
 
 
-def compact(corpus: Corpus, tables: Iterable[str], engine: Engine | None) -> None:
-    groups = [group for table in tables for group in _groups(corpus, table)]
+def compact(corpus: Corpus, tables: Iterable[str], engine: Engine | None, *, read_whole: bool = False) -> None:
+    """Shards that are `read_whole`, and not a row group at a time, stay small."""
+    groups = [group for table in tables for group in _groups(corpus, table, LARGE // 32 if read_whole else LARGE)]
     count, size = sum(len(shards) for shards, _ in groups), sum(size for _, size in groups)
     job = Job("compact", count, "shards", count * _COST_A_SHARD + size * _COST_A_BYTE, corpus)
     work = functools.partial(_merge, corpus.store)
@@ -22,15 +23,15 @@ def compact(corpus: Corpus, tables: Iterable[str], engine: Engine | None) -> Non
         corpus.log.commit(merged, replaced)
 
 
-def _groups(corpus: Corpus, table: str) -> Iterator[tuple[list[str], int]]:
+def _groups(corpus: Corpus, table: str, largest: int) -> Iterator[tuple[list[str], int]]:
     """The shards that are to become one, with their bytes."""
     shards = corpus.log.shards(table)
     sizes = corpus.store.sizes(f"tables/{table}") if len(shards) > MANY else {}
-    if len(small := [shard for shard in shards if sizes.get(shard, SMALL) < SMALL]) <= MANY:
+    if len(small := [shard for shard in shards if sizes.get(shard, largest) < largest // _SMALL]) <= MANY:
         return
     group, held = list[str](), 0
     for shard in small:
-        if held + sizes[shard] > LARGE or len(group) == _MOST:
+        if held + sizes[shard] > largest or len(group) == _MOST:
             yield group, held
             group, held = [], 0
         group.append(shard)

@@ -92,11 +92,8 @@ def extract(
         if retry:
             opened.replace_table("aside", [])
         new_clips, worked = _measure_missing(opened, recipe, engine)
-        compact(
-            opened,
-            [*recipe.tables, f"parts/{opened.cutting}", f"clips/{opened.cutting}", fingerprints_table(opened)],
-            engine,
-        )
+        compact(opened, [*recipe.tables, f"parts/{opened.cutting}", f"clips/{opened.cutting}"], engine)
+        compact(opened, [fingerprints_table(opened)], engine, read_whole=True)
         reposts = 0 if settings.keep_reposts else find_reposts(opened, engine)
         with Catalogue(opened) as catalogue:
             problems, extracted = extract_problems(catalogue), catalogue.count

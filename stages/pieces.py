@@ -19,12 +19,13 @@ from ..corpus.splits import SPLITS
 from ..corpus.store import Store
 from .problems import Problem
 
-_SECONDS, _CELLS, _ROWS = 1800, 25_000_000, 50_000  # of audio, other values and rows in one piece
+_SECONDS, _CELLS, _ROWS = 1800, 25_000_000, 20_000  # of audio, other values and rows in one piece
 # A recording's clips stay in one piece, so that it is decoded once. Pseudonyms hide the order too.
 _PIECES = """
 CREATE TABLE pieces AS
 WITH sized AS (SELECT unit, sum(samples) AS samples, count(*) AS clips FROM members GROUP BY unit),
-     placed AS (SELECT unit, split, {bundle} AS bundle, {order} AS place, samples * $1 + clips * $2 AS fill
+     placed AS (SELECT unit, split, {bundle} AS bundle, {order} AS place,
+                       sized.samples * $1 + sized.clips * $2 AS fill
                 FROM exported JOIN sized USING (unit)),
      bundles AS (SELECT split, bundle, floor(sum(sum(fill)) OVER (PARTITION BY split ORDER BY bundle) - sum(fill))
                  AS "at" FROM placed GROUP BY split, bundle)

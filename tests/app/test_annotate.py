@@ -190,12 +190,10 @@ def test_every_acknowledged_answer_survives_a_kill(corpus, ears):
     assert stages.grow(corpus).answers == len(stored)
 
 
-def why_asked(rater, corpus):
-    """Skips a question, reads its reason in the journal, and takes the skip back."""
-    rater.post("answer", question=rater.post("next", afresh=True).json()["question"]["id"])
-    rater.post("undo")
-    rater.post("next", afresh=True)
-    return journal(Corpus(corpus).store)["reason"][-2].as_py()
+def test_the_queue_follows_the_model_and_nobody_waits_for_it(corpus):
+    with stages.open_desk(corpus, attributes=["emotion"]) as desk:
+        assert desk.ask("a").reason == "random"
+        until(lambda: desk.ask("a", afresh=True).reason == "coverage")
 
 
 def test_the_model_follows_the_answers_within_the_budget_and_is_audited_blind(corpus, ears):
@@ -204,7 +202,6 @@ def test_the_model_follows_the_answers_within_the_budget_and_is_audited_blind(co
         for _ in range(16):
             rater.answer(ears)
         until(lambda: Corpus(corpus).log.shards("guesses") and stages.status(corpus).attributes["emotion"].informed)
-        until(lambda: why_asked(rater, corpus) == "coverage")
         until(lambda: not rater.answer(ears, afresh=True))
         assert "budget of 30 answers is spent" in rater.post("next").json()["why"]
         assert stages.grow(corpus).answers == 30  # the background gives way

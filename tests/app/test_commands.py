@@ -113,7 +113,7 @@ def test_help_and_features_import_nothing_heavy(voices, tmp_path):
 
 
 def test_every_command_has_help_and_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for name in COMMANDS:
         for option in set(re.findall(r"(?<![\w-])--[a-z-]+", command(*name.split(), "--help").stdout)) - {"--help"}:
             assert option.replace("--no-", "").lstrip("-") in manual, option

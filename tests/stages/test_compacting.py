@@ -22,6 +22,7 @@ def scattered(voices, tmp_path, monkeypatch):
 
 def test_small_shards_are_merged_and_nothing_else_changes(scattered, corpus, monkeypatch):
     monkeypatch.setattr(compacting, "LARGE", 1_500_000)
+    monkeypatch.setattr(compacting, "_SMALL", 4)
     assert stages.extract(scattered).new_clips == 0
     log = Corpus(scattered).log
     assert [len(log.shards(table)) for table in ("features", "clips", "parts", "fingerprints")] == [1] * 4
