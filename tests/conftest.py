@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -12,6 +13,7 @@ from standins import Track  # noqa: E402
 from voxmine import stages  # noqa: E402
 from voxmine.stages.demonstrating import synthesise  # noqa: E402
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on that it is ignored
 hypothesis.settings.register_profile("voxmine", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("voxmine")
 
