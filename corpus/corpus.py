@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .activity import Activity
 from .errors import ShardError, VoxmineError, listed
-from .lease import lease
+from .lease import lease, refuse_if_held
 from .log import Log, length
 from .schemas import digest
 from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
@@ -76,10 +76,12 @@ def writing(location: Location, *, create: bool = False) -> Iterator[Corpus]:
     store = Store.at(location)
     if create and not store.exists(FILE):
         _create(store)
+    # The log is read only once the last writer has gone, or an entry that it is writing would seem cut short.
+    dead = refuse_if_held(store) if store.exists(FILE) else None
     corpus = Corpus(location)
     # Files are listed before a commit proves that no later writer has begun, so none of them is that writer's.
     found = store.files("tables")
-    with lease(store, corpus.log.commit, lambda: corpus.activity) as corpus.interrupted:
+    with lease(store, dead, corpus.log.commit, lambda: corpus.activity) as corpus.interrupted:
         store.remove(name for name in found if _SHARD.fullmatch(name) and name not in corpus.log)
         measured = {*corpus.log.shards("features"), *corpus.log.shards("descriptors")}
         if lost := [shard for shard in measured.difference(found) if not store.exists(shard)]:

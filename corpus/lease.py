@@ -29,12 +29,15 @@ def give_way() -> None:
 
 
 @contextlib.contextmanager
-def lease(store: Store, claim: Callable[[], None], activity: Callable[[], Activity | None]) -> Iterator[bool]:
-    """Refuse if a live command holds the corpus, and otherwise tell whether a dead one did.
+def lease(
+    store: Store, dead: dict | None, claim: Callable[[], None], activity: Callable[[], Activity | None]
+) -> Iterator[bool]:
+    """Take a corpus that `refuse_if_held` found free but for a `dead` holder, and tell whether that was interrupted.
 
     `claim` settles a race between two that found it free. Each renewal tells others of the `activity`.
     """
-    interrupted = _refuse_if_held(store)
+    if _holder(store) != dead:
+        dead = refuse_if_held(store)
     claim()
     holder = {"corpus": str(store), "host": socket.gethostname(), "pid": os.getpid()}
     holder |= {"started": psutil.Process().create_time(), "gives_way": _GIVES_WAY.is_set()}
@@ -53,7 +56,7 @@ def lease(store: Store, claim: Callable[[], None], activity: Callable[[], Activi
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield interrupted
+        yield bool(dead and not dead.get("gives_way"))
     finally:
         done.set()
         renewer.join()
@@ -79,11 +82,12 @@ def _holder(store: Store) -> dict | None:
     return holder if holder.get("corpus") == str(store) else None  # a copy of a busy corpus is not busy
 
 
-def _refuse_if_held(store: Store) -> bool:
+def refuse_if_held(store: Store) -> dict | None:
+    """Returns the last holder, if that has not given the corpus back."""
     holder = _holder(store)
     while holder and holder.get("gives_way") and not _GIVES_WAY.is_set():
         if not (_running(holder) if holder["host"] == socket.gethostname() else _renewing(store, holder)):
-            return False
+            return holder
         with contextlib.suppress(psutil.Error):  # one on another host, or of another user, soon ends by itself
             if holder["host"] == socket.gethostname():
                 psutil.Process(holder["pid"]).terminate()
@@ -93,7 +97,7 @@ def _refuse_if_held(store: Store) -> bool:
         raise BusyError(
             f"Process {holder['pid']} on {holder['host']} is writing to {store}. Wait for it to end, or stop it."
         )
-    return bool(holder and not holder.get("gives_way"))
+    return holder if _holder(store) else None  # it may have ended well while it was watched
 
 
 def _running(holder: dict) -> bool:
