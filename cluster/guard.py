@@ -104,7 +104,7 @@ def isolated(work: Work, batch: Sequence[Any], limits: Sequence[float]) -> Any:
 
 
 def _in_child(work: Work, batch: Sequence[Any], limits: Sequence[float]) -> Any:
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"]
     path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     task = cloudpickle.dumps((work, batch, limits))
     child = subprocess.run(command, input=task, stdout=subprocess.PIPE, env=os.environ | path, check=False)
@@ -129,10 +129,11 @@ class _Answer:
         return self.value
 
 
-def serve() -> None:
+def serve(worker: int) -> None:
     """In the child. The alarm's default action ends it, whatever holds the interpreter's lock."""
     parent = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    threading.Thread(target=_end_with, args=[worker], daemon=True).start()
     work, batch, limits = cloudpickle.load(sys.stdin.buffer)
 
     def begin(index: int) -> None:
@@ -146,3 +147,10 @@ def serve() -> None:
     cloudpickle.dump(answer, parent)
     parent.flush()
     os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """Ctrl-C does not reach a worker's child, which would go on to write shards or sit out a hang."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)

@@ -1,6 +1,8 @@
 import itertools
 import os
 import signal
+import subprocess
+import sys
 import time
 import urllib.request
 
@@ -84,6 +86,12 @@ def test_a_lost_worker_is_not_a_bad_item(engine, tmp_path):
         return batch[:]
 
     assert (risky(engine, work), len(list(tmp_path.iterdir()))) == (set(range(9)), 3)
+
+
+def test_an_isolated_batch_ends_with_its_worker():
+    work = "lambda _: (os.kill(os.getppid(), 9), time.sleep(60))"
+    code = f"import os, time, voxmine.cluster.guard as guard; guard.isolated({work}, [0], [60])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=30, check=False).stderr == b""
 
 
 def test_only_a_few_batches_are_in_flight(engine):
