@@ -63,7 +63,10 @@ class DaskEngine:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._started.__exit__(*error)
+        try:
+            self._started.__exit__(*error)
+        finally:
+            self._client = self._corpus = self._tend = None
 
     def map(self, job: Job, work: Work, batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], Any]]:
         if job.corpus:

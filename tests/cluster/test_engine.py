@@ -121,6 +121,13 @@ def test_a_users_mistake_on_a_worker_reaches_the_user(engine):
         list(run_job(engine, Job("wrong", 1, "items", 1), work, [0]))
 
 
+def test_an_engine_can_be_entered_again(engine):
+    again = DaskEngine(scheduler=engine.client.scheduler.address)
+    for _ in range(2):
+        with again:
+            assert list(run_job(again, Job("again", 1, "items", 1), len, [0])) == [1]
+
+
 def test_small_jobs_start_no_cluster():
     with DaskEngine() as engine:
         assert list(run_job(engine, Job("small", 1, "items", 0.5), lambda _: os.getpid(), [0])) == [os.getpid()]
