@@ -102,7 +102,7 @@ class Flight:
         if self.threads:
             self.staffed = self.looked
         elif self.looked - self.staffed > self.max_wait:
-            why = "Its jobs are still in the queue" if self.tend else "Start some"
+            why = "None of its jobs has started" if self.tend else "Start some"
             raise ConnectionError(
                 f"The cluster has had no worker for {duration(self.max_wait)}. {why}, or raise --max-wait"
             )

@@ -24,6 +24,7 @@ from .start import CONFIG, LOOPBACK, own_cluster
 log = logging.getLogger(__name__)
 
 _FAILURES = 3  # in a row: jobs that end before a worker joins, or rounds of jobs that finish no batch
+_REFUSED = 30  # seconds before a job is offered again
 _AT_ONCE = 10  # submissions between looks at the results
 _GRACE, _LINGER = 3, 120  # seconds: before a job must be listed, and that it may outlive its workers
 
@@ -44,6 +45,7 @@ class Keeper:
         self._names = (f"voxmine{number}" for number in itertools.count())
         self._stillborn = self._fruitless = 0
         self._due, self._pause, self._cancel = 0.0, 1.0, list[str]()
+        self._accepted, self._refusal, self._refused = False, "", -float("inf")
 
     def tend(self, batches_left: int | None, fruitful: bool) -> None:
         """Replace the jobs that have ended, as far as the work left can use them."""
@@ -51,8 +53,21 @@ class Keeper:
         if time.monotonic() >= self._due:
             self._bury()
         wanted = min(self.jobs.jobs, -(-(batches_left or 10**9) // self.jobs.cores))
-        if ids := [self._submit() for _ in range(min(wanted - len(self.live), _AT_ONCE))]:
+        if ids := list(self._offer(min(wanted - len(self.live), _AT_ONCE))):
             log.info("Submitted to %s: job %s", self.jobs.system, ", ".join(ids))
+
+    def _offer(self, count: int) -> Iterator[str]:
+        """A system that took one such job refuses another only for a while: it is busy, or limits a user's jobs."""
+        try:
+            for _ in range(count if time.monotonic() - self._refused > _REFUSED else 0):
+                yield self._submit()
+                self._accepted = True
+        except VoxmineError as error:
+            if not self._accepted:
+                raise
+            if (refusal := str(error).partition(". Check")[0]) != self._refusal:
+                log.warning("%s. Going on with %d, and trying again every %d s.", refusal, len(self.live), _REFUSED)
+            self._refusal, self._refused = refusal, time.monotonic()
 
     def _bury(self) -> None:
         """The batch system is asked only about jobs that have no worker, and less often the longer that lasts."""

@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+import types
 
 import psutil
 import pytest
 from support import ROOT, VOXMINE, command, many_spans, read_export, until
 
 from voxmine import stages
-from voxmine.cluster import BatchJobs
+from voxmine.cluster import BatchJobs, keeper
 from voxmine.corpus.errors import VoxmineError
 
 SMALL = "--cluster=slurm", "--cores=1", "--memory=1GB"
@@ -57,6 +58,25 @@ def test_a_users_words_stay_words_in_the_script(voices, tmp_path):
 def test_options_that_could_be_misread_are_refused(options, message):
     with pytest.raises(VoxmineError, match=message):
         BatchJobs(**options)
+
+
+def test_a_limit_on_a_users_jobs_does_not_stop_those_that_were_taken(tmp_path, monkeypatch, caplog):
+    answers = ["1", None, None, "2"]
+
+    def submit(*_):
+        if not (answer := answers.pop(0)):
+            raise VoxmineError("sbatch refused the job: QOSMaxSubmitJobPerUserLimit. Check --account.")
+        return answer
+
+    monkeypatch.setattr(BatchJobs, "submit", submit)
+    kept = keeper.Keeper(BatchJobs(jobs=2), types.SimpleNamespace(workers={}), "tcp://127.0.0.1:1", tmp_path, None)
+    kept.tend(None, False)
+    kept.tend(None, False)
+    assert (list(kept.live), len(answers)) == (["1"], 2)
+    monkeypatch.setattr(keeper, "_REFUSED", -1)
+    kept.tend(None, False)
+    kept.tend(None, False)
+    assert (list(kept.live), caplog.text.count("QOSMax")) == (["1", "2"], 1)
 
 
 class Slurm:
