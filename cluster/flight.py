@@ -30,6 +30,7 @@ class Flight:
         self.client, self.job, self.tend, self.max_wait = client, job, tend, max_wait
         self.work, self.needs = cloudpickle.dumps(work), (*([job.corpus.newest] if job.corpus else []), *job.needs)
         self.flying: dict[Future, tuple[Sequence[Any], int]] = {}
+        self.endangered: set[Future] = set()
         self.ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self.threads, self.looked, self.staffed, self.fruitful = 0, 0.0, time.monotonic(), False
 
@@ -48,7 +49,7 @@ class Flight:
         try:
             self._look()
             while True:
-                room = 0 if drawn else max(_AHEAD * max(self.threads, 1) - len(self.flying), 0)
+                room = 0 if drawn else self._room()
                 drawn |= sum(self._send(batch, 0) for batch in itertools.islice(batches, room)) < room
                 if not self.flying:
                     return
@@ -62,11 +63,19 @@ class Flight:
             for future in self.flying:
                 future.release()
 
+    def _room(self) -> int:
+        """None while a batch is on its last tries, since a new one could crash the worker that they share."""
+        if self.endangered:
+            return 0
+        return max(_AHEAD * max(self.threads, 1) - len(self.flying), 0)
+
     def _send(self, batch: Sequence[Any], losses: int) -> bool:
         task = Task(version(), self.needs, self.work, cloudpickle.dumps(batch), limits_of(self.job, batch), losses > 0)
         with _scheduler_needed(self.client):
             future = self.client.submit(task, key=f"{self.job.name}-{uuid.uuid4().hex}")
         self.flying[future] = batch, losses
+        if losses >= MOST_LOSSES - 1:
+            self.endangered.add(future)
         future.add_done_callback(self.ended.put)
         return True
 
@@ -89,6 +98,7 @@ class Flight:
         except ImportError as error:
             raise unfit("A worker", error) from None
         batch, losses = self.flying.pop(future)
+        self.endangered.discard(future)
         future.release()
         self.fruitful |= result is not Again
         if result is Again and losses < MOST_LOSSES:

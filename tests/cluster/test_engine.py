@@ -13,6 +13,8 @@ from support import command, read_export, tone, write_audio
 
 from voxmine import stages
 from voxmine.cluster import DaskEngine
+from voxmine.cluster.flight import Flight
+from voxmine.cluster.guard import MOST_LOSSES
 from voxmine.corpus.errors import VoxmineError
 from voxmine.stages import extracting
 from voxmine.stages.engine import Job, run_job
@@ -111,6 +113,20 @@ def test_long_recordings_go_first_and_batches_are_sized_by_duration(tmp_path, mo
     monkeypatch.setattr(extracting, "measure", lambda r, batch: seen.append(batch) or measure(r, batch))
     stages.extract(tmp_path / "corpus", segment="none")
     assert [[int(each.seconds) for each in batch] for batch in seen] == [[25], [15], [2] * 4, [2] * 4, [2]]
+
+
+def test_no_batch_is_added_beside_one_that_is_on_its_last_tries(engine):
+    drawn = list[int]()
+
+    def batches():
+        for number in range(8):
+            drawn.append(number)
+            yield [number]
+
+    flight = Flight(engine.client, Job("last", 9, "items", 9), len, None, 60)
+    flight._send([-1], MOST_LOSSES - 1)
+    results = flight.results(batches())
+    assert (next(results)[0], drawn, len(list(results))) == ([-1], [], 8)
 
 
 def test_a_users_mistake_on_a_worker_reaches_the_user(engine):
