@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import pickle
 import queue
 import time
 import uuid
@@ -21,6 +22,8 @@ from .task import Task, check, version
 
 _AHEAD = 2  # batches in flight for each worker thread
 _TICK = 0.5  # seconds between looks at the cluster
+# A worker dies of a task that it cannot unpickle, so the task names nothing of ours until it runs.
+_RUN = "__import__('pickle').loads(task)()"
 
 Tend = Callable[[int | None, bool], None]  # given the batches left, if that is known, and whether any has ended lately
 
@@ -71,8 +74,9 @@ class Flight:
 
     def _send(self, batch: Sequence[Any], losses: int) -> bool:
         task = Task(version(), self.needs, self.work, cloudpickle.dumps(batch), limits_of(self.job, batch), losses > 0)
+        key = f"{self.job.name}-{uuid.uuid4().hex}"
         with _scheduler_needed(self.client):
-            future = self.client.submit(task, key=f"{self.job.name}-{uuid.uuid4().hex}")
+            future = self.client.submit(eval, _RUN, {"task": pickle.dumps(task)}, key=key)
         self.flying[future] = batch, losses
         if losses >= MOST_LOSSES - 1:
             self.endangered.add(future)

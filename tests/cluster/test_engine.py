@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import os
 import signal
@@ -126,7 +127,20 @@ def test_no_batch_is_added_beside_one_that_is_on_its_last_tries(engine):
     flight = Flight(engine.client, Job("last", 9, "items", 9), len, None, 60)
     flight._send([-1], MOST_LOSSES - 1)
     results = flight.results(batches())
-    assert (next(results)[0], drawn, len(list(results))) == ([-1], [], 8)
+    assert (next(results)[0], drawn[:], len(list(results))) == ([-1], [], 8)
+
+
+def test_a_worker_that_lacks_voxmine_is_reported_and_lives(engine, monkeypatch):
+    class Absent:
+        def __init__(self, *_):
+            pass
+
+        def __reduce__(self):
+            return importlib.import_module, ("absent_voxmine",)
+
+    monkeypatch.setattr("voxmine.cluster.flight.Task", Absent)
+    with pytest.raises(VoxmineError, match=r"A worker cannot run this voxmine .*absent_voxmine"):
+        list(run_job(engine, Job("absent", 1, "items", 1), len, [0]))
 
 
 def test_a_users_mistake_on_a_worker_reaches_the_user(engine):
