@@ -1,6 +1,6 @@
 """What there is to ask people, read from the corpus: each attribute's queue, known answers and earlier answers."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Topic:
-    """One attribute. While its `audit` is open or its model `certified`, no answer may change that model."""
+    """One attribute. While its `audit` is open, no answer may change its model. An `audited` one is kept if it can be."""
 
     attribute: Attribute
     classes: Sequence[str]
@@ -60,7 +60,7 @@ class Topic:
     panel: Panel
     subjects: dict[Hashable, Subject]
     audit: str | None
-    certified: bool
+    audited: bool
 
 
 @dataclass(frozen=True)
@@ -70,24 +70,30 @@ class Agenda:
 
 
 @rereading
-def read_agenda(corpus: Location, attributes: Sequence[Attribute], rules: Rules, test: int) -> Agenda:
-    """With a `test`, it is a listening test of so many clips for each attribute."""
+def read_agenda(
+    corpus: Location, attributes: Sequence[Attribute], rules: Rules, test: int, audits: Collection[str] = ()
+) -> Agenda:
+    """With a `test`, it is a listening test of so many clips for each attribute.
+
+    `audits` stay open once their questions are answered, for as long as their model is the current one.
+    """
     with Catalogue(Corpus(corpus)) as catalogue:
         catalogue.offer_table("questions", "questions", schemas.QUESTIONS)
-        topics = {each.key: _topic(Evidence(catalogue, each), rules, test) for each in attributes}
+        topics = {each.key: _topic(Evidence(catalogue, each), rules, test, audits) for each in attributes}
         return Agenda(topics, answers_spent(catalogue))
 
 
-def _topic(evidence: Evidence, rules: Rules, test: int) -> Topic:
+def _topic(evidence: Evidence, rules: Rules, test: int, audits: Collection[str]) -> Topic:
     attribute, catalogue, owners = evidence.attribute, evidence.catalogue, evidence.owners
     labels, cast, rng = evidence.grown().labels, evidence.cast, np.random.default_rng()
     reason = audit_reason(stored_model(catalogue.corpus, attribute) or "")
     taken = np.isin(owners, owners[cast.number[cast.kind.isin(["answer", "flag"])]]) | labels.trusted | labels.tied
     queue = catalogue.query(_QUESTIONS, attribute.key, reason).to_pandas()
-    queue, certified = queue[~taken[queue.number]], certificate_of(evidence)[0] is not None
+    audited = bool((queue.reason == reason).any()) or certificate_of(evidence)[0] is not None
+    queue = queue[~taken[queue.number]]
     usable = ~catalogue.query("SELECT speechless OR several FROM clips ORDER BY number")[0].to_numpy()
     known = rng.permutation(np.flatnonzero((labels.origins == IMPORTED) & usable))[:_KNOWN]
-    audit = reason if not test and (queue.reason == reason).any() else None
+    audit = reason if not test and (reason in audits or (queue.reason == reason).any()) else None
     if test:
         queue = pd.DataFrame({"number": test_clips(evidence, test), "priority": 0.0, "reason": "listening test"})
         cast, known = cast[cast.kind == "test"], known[:0]
@@ -109,7 +115,7 @@ def _topic(evidence: Evidence, rules: Rules, test: int) -> Topic:
     for number, value, kind, voter, why in cast[["number", "value", "kind", "voter", "reason"]].itertuples(index=False):
         subjects.setdefault(key := clips[owners[number]].id, Subject(clips[number], why, 0))
         panel.record(key, voter, value if isinstance(value, str) else None, check=kind in ("check", "test"))
-    return Topic(attribute, evidence.vocabulary.classes, _range(evidence), panel, subjects, audit, certified)
+    return Topic(attribute, evidence.vocabulary.classes, _range(evidence), panel, subjects, audit, audited)
 
 
 def _clips(catalogue: Catalogue, numbers: np.ndarray, owners: np.ndarray) -> dict[int, Clip]:

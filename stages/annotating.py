@@ -51,8 +51,8 @@ def open_desk(
     read = functools.partial(read_agenda, str(opened), rules=Rules(confidence, least_trust), test=listening_test)
     agenda = read(chosen)
     for key, topic in list(agenda.topics.items()):
-        if topic.certified and not (topic.audit or listening_test or named):
-            log.warning("%s is left out, since more answers would void its certificate. --attribute asks anyway.", key)
+        if topic.audited and not (topic.audit or listening_test or named):
+            log.warning("%s is left out, since more answers would void its audit. --attribute asks anyway.", key)
             del agenda.topics[key]
     if not agenda.topics:
         raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
@@ -80,7 +80,7 @@ def _chosen(corpus: Corpus, texts: Iterable[str | Attribute]) -> tuple[Sequence[
 class _Trainer:
     """A thread that has a process of low priority do the work, so that the desk keeps its interpreter to itself."""
 
-    def __init__(self, corpus: Corpus, desk: Desk, read: Callable[[], Agenda], *, learns: bool) -> None:
+    def __init__(self, corpus: Corpus, desk: Desk, read: Callable[..., Agenda], *, learns: bool) -> None:
         self.corpus, self.desk, self.read, self.learns = corpus, desk, read, learns
         self._stop, self._pool, self._said = threading.Event(), _pool(), ""
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -100,11 +100,13 @@ class _Trainer:
         seen: tuple | None = None
         while not self._stop.wait(_REST * (seen is not None)):
             try:
-                if self.learns and learnt != (changes := self.desk.changes) and self._retrain():
-                    learnt = changes
                 store = self.corpus.store
+                current = seen is None or seen[1:2] == (commit_log.length(store),)  # or an audit may have been queued
+                if self.learns and current and learnt != (changes := self.desk.changes) and self._retrain():
+                    learnt = changes
                 if seen != (now := (self.desk.changes, commit_log.length(store), len(store.names("votes")))):
-                    self.desk.renew(functools.partial(self._call, self.read))
+                    audits = [topic.audit for topic in self.desk.agenda.topics.values() if topic.audit]
+                    self.desk.renew(functools.partial(self._call, functools.partial(self.read, audits=audits)))
                     seen = now
             except BrokenProcessPool:  # another command has taken the corpus over
                 self._pool, seen = _pool(), ()
@@ -114,9 +116,9 @@ class _Trainer:
                 seen = ()
 
     def _retrain(self) -> bool:
-        """False if it must be tried again. A certificate gives way only to answers that were given here."""
-        topics = list(self.desk.agenda.topics.values())
-        attributes = [t.attribute for t in topics if not (t.audit or (t.certified and not self.desk.changes))]
+        """False if it must be tried again. An audited model gives way only to answers that were given here."""
+        topics, taught = list(self.desk.agenda.topics.items()), self.desk.taught
+        attributes = [t.attribute for key, t in topics if not t.audit and (key in taught or not t.audited)]
         try:
             if attributes:
                 self._call(retrain, str(self.corpus), attributes, self.desk.budget)

@@ -50,6 +50,7 @@ class Desk:
         self.agenda, self.journal, self.sounds, self.budget = agenda, journal, sounds, budget
         self.spent, self.changes = agenda.spent, 0
         self.answered = collections.Counter[str]()
+        self.taught: set[str] = set()  # attributes with answers from here that are no audit's
         self._lock = threading.RLock()
         self._out: dict[str, dict[str, Question]] = collections.defaultdict(dict)
         self._held: dict[str, tuple[Question, float]] = {}
@@ -96,6 +97,8 @@ class Desk:
                 return "Your answers differ too often from the known ones and from other people's, so you get no more."
             if self.spent >= self.budget and not any(t.panel.fixed or t.audit for t in self.agenda.topics.values()):
                 return f"The budget of {self.budget:,} answers is spent. Start voxmine annotate with a larger --budget."
+            if any(topic.audit for topic in self.agenda.topics.values()):
+                return "The audit has no question left for you. Once all are answered, run voxmine certify again."
             return "No question is waiting for you: all are answered, or someone else has them."
 
     def _topics(self, rater: str) -> list[Topic]:
@@ -202,6 +205,8 @@ class Desk:
         self._since.append(change)
         self.spent, self.changes = self.spent + answers * question.paid, self.changes + 1
         self.answered[question.rater] += answers
+        if answers and question.paid:
+            self.taught.add(question.attribute)
 
     def _spelt(self, question: Question, text: str) -> str:
         topic = self.agenda.topics[question.attribute]

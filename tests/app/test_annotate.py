@@ -18,6 +18,7 @@ from support import VOXMINE, command, rows_of, truth_of, until, write_table
 
 from voxmine import stages
 from voxmine.corpus.corpus import Corpus
+from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.votes import journal
 
 EMOTION = "--attribute=emotion:clip:class:angry,happy,neutral,sad"
@@ -215,6 +216,18 @@ def test_the_model_follows_the_answers_within_the_budget_and_is_audited_blind(co
         until(lambda: not rater.answer(ears))
         assert stages.certify(corpus, attribute="emotion", precision=0.5).certificate
     assert Corpus(corpus).log.shards("models") == model
+
+
+def test_an_answered_audit_keeps_its_model_until_it_is_certified(corpus, voices, tmp_path):
+    stages.grow(corpus, attributes=["emotion"], oracle=write_table(tmp_path / "t.csv", truth_of(voices)), budget=20)
+    queued = stages.certify(corpus, attribute="emotion", precision=0.5).queued
+    with stages.open_desk(corpus, budget=200) as desk:
+        while not isinstance(question := desk.ask("a"), str):
+            desk.answer("a", question.id, "sad")
+        until(lambda before=desk.agenda: desk.agenda is not before)
+        assert (desk.answered["a"] >= queued > 0, "certify again" in desk.ask("a")) == (True, True)
+    with pytest.raises(VoxmineError, match="nothing to label"), stages.open_desk(corpus):
+        pass
 
 
 def test_a_listening_test_sets_people_beside_the_model(corpus, voices, ears, tmp_path):
