@@ -71,6 +71,13 @@ async function advance() {
   }
 }
 
+// A server that has been restarted knows none of the questions that the page has.
+async function beginAfresh() {
+  while (turning) await pause(20);
+  ahead.splice(0, Infinity, fetchQuestion(true));
+  advance();
+}
+
 function answer(fields) {
   if (!current || turning || unsaved > 2) return;
   const question = current.question.id;
@@ -78,7 +85,10 @@ function answer(fields) {
   unsaved++;
   sending = sending
     .then(() => post("answer", { question, ...fields }))
-    .catch(error => notify(`The last answer was not saved. ${error.message}`))
+    .catch(error => {
+      if (error.status === 409) beginAfresh();
+      notify(`The last answer was not saved. ${error.message}`);
+    })
     .finally(() => unsaved--);
   advance();
 }
@@ -219,8 +229,7 @@ onSubmit("other", () => {
 onSubmit("welcome", () => {
   if (turning || !(rater = localStorage.rater = $("name").value.trim())) return;
   notify(null);
-  ahead.splice(0, Infinity, fetchQuestion(true));
-  advance();
+  beginAfresh();
 });
 
 onkeydown = event => {

@@ -19,7 +19,8 @@ from .sounds import Sounds
 _HOLD = 120  # seconds for which a question that is out goes to nobody else
 _RUN = 10  # questions in a row about one attribute, since changing task slows people down
 _AHEAD = 40  # clips of each attribute that are decoded in advance
-_OUT, _UNDO = 20, 100  # questions that a rater can have open, and can take back
+_UNDO = 100  # answers that a rater can take back
+_OUT = _UNDO + 20  # questions that a rater can have open
 _LONGEST_TEXT = 100
 
 
@@ -77,14 +78,13 @@ class Desk:
         _check_text("name", rater)
         with self._lock:
             now = time.monotonic()
-            self._held = {
-                key: (question, until)
-                for key, (question, until) in self._held.items()
-                if until > now and not (afresh and question.rater == rater)
-            }
-            room = self.spent + sum(question.paid for question, _ in self._held.values()) < self.budget
+            if afresh:
+                self._held = {key: hold for key, hold in self._held.items() if hold[0].rater != rater}
+            # Back from a break, a rater still has their questions on the page.
+            held = [question for question, until in self._held.values() if until > now or question.rater == rater]
+            room = self.spent + sum(question.paid for question in held) < self.budget
             for topic in self._topics(rater):
-                if (question := self._ask(topic, rater)) and (room or not question.paid):
+                if (question := self._ask(topic, rater, held)) and (room or not question.paid):
                     key, count = self._runs.get(rater, ("", 0))
                     self._runs[rater] = (
                         question.attribute,
@@ -112,11 +112,9 @@ class Desk:
 
         return sorted(self.agenda.topics.values(), key=urgency, reverse=True)
 
-    def _ask(self, topic: Topic, rater: str) -> Question | None:
+    def _ask(self, topic: Topic, rater: str, out: list[Question]) -> Question | None:
         key, panel, subjects = topic.attribute.key, topic.panel, topic.subjects
-        held = {
-            q.subject for q, _ in self._held.values() if q.attribute == key and (q.rater == rater or not panel.fixed)
-        }
+        held = {q.subject for q in out if q.attribute == key and (q.rater == rater or not panel.fixed)}
 
         def free(subject: Hashable) -> bool:
             return subject not in held and subject in subjects and subjects[subject].clip.id not in self._unheard
@@ -181,7 +179,12 @@ class Desk:
             if not self._done.get(rater):
                 raise LookupError("There is nothing to undo.")
             question, vote = self._done[rater].pop()
-        self.journal.append(replace(vote, value=None, reason=UNDONE))
+        try:
+            self.journal.append(replace(vote, value=None, reason=UNDONE))
+        except OSError:  # or trying again would take back the answer before it
+            with self._lock:
+                self._done[rater].append((question, vote))
+            raise
         with self._lock:
             self._change(question, -(vote.value is not None and vote.kind != "flag"), "withdraw")
             self._hand_out(question)

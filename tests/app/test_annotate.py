@@ -10,6 +10,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from unittest import mock
 
 import httpx
 import pytest
@@ -189,6 +190,35 @@ def test_every_acknowledged_answer_survives_a_kill(corpus, ears):
     assert len(acknowledged) >= 60
     assert all(stored.count(answer) >= acknowledged.count(answer) for answer in acknowledged)
     assert stages.grow(corpus).answers == len(stored)
+
+
+def test_a_break_repeats_no_clip_and_every_undone_answer_can_be_given_again(corpus, monkeypatch):
+    monkeypatch.setattr("voxmine.stages.desk._HOLD", 0)
+    with stages.open_desk(corpus, attributes=["emotion"], listening_test=25) as desk:
+        questions = [desk.ask("a") for _ in range(25)]
+        assert len({question.clip for question in questions}) == 25
+        for question in questions:
+            desk.answer("a", question.id, "sad")
+        with monkeypatch.context() as full, pytest.raises(OSError, match="full"):
+            full.setattr(desk.journal, "append", mock.Mock(side_effect=OSError("full")))
+            desk.undo("a")
+        assert [desk.undo("a") for _ in questions] == questions[::-1]
+        for question in questions:
+            desk.answer("a", question.id, "happy")
+        assert desk.answered["a"] == 25
+
+
+def test_a_restart_of_the_server_costs_the_page_one_answer(corpus, page, ears):
+    with serving(corpus, EMOTION) as server:
+        tab = Tab(page, server.link, ears)
+        page.evaluate("ahead[0].then(() => null)")
+    with serving(corpus, EMOTION, f"--port={httpx.URL(server.link).port}"):
+        stale = page.evaluate("ahead[0].then(next => [current.question.id, next.question.id])")
+        page.keyboard.press("1")
+        until(lambda: tab.question not in stale and not page.evaluate("turning"))
+        assert "not saved" in page.inner_text("#notice")
+        tab.press("1")
+        assert "1 saved" in page.inner_text("#counts")
 
 
 def test_the_queue_follows_the_model_and_nobody_waits_for_it(corpus):
