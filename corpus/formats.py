@@ -132,7 +132,9 @@ def _targets(plan: Plan, rows: pa.Table) -> Iterator[tuple[str, Sequence[str], l
 
 
 def _numeric(plan: Plan) -> list[str]:
-    pauses = [name for name in plan.schema.names if name.startswith("pause") and "clip_id" not in plan.schema.names]
+    names = plan.schema.names
+    summed = "clip_id" not in names
+    pauses = names[names.index("pauses") : names.index("pauses_a_minute") + 1] if summed else []
     return list(dict.fromkeys([*plan.features, *pauses, *(a.name for a in plan.attributes if a.kind == "number")]))
 
 

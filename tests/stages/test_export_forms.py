@@ -164,6 +164,15 @@ def test_an_anonymous_export_has_nothing_that_leads_back(grown, voices):
     assert pd.read_csv(corpus / "again/data/train.csv").equals(rows)
 
 
+def test_metadata_can_have_the_names_that_an_export_uses_within(tmp_path):
+    write_audio(tmp_path / "a.wav", speech(2))
+    fields = {"piece": "Hamlet", "number": "IV", "pause_style": "long"}
+    stages.harvest(corpus := tmp_path / "corpus", write_table(tmp_path / "t.csv", {"file": ["a.wav"]} | fields))
+    stages.extract(corpus)
+    stages.export(corpus, tmp_path / "out", format="arff", per="recording", metadata=fields)
+    assert pd.read_csv(tmp_path / "out/data/train.rows.csv")[[*fields]].to_dict("records") == [fields]
+
+
 def test_a_row_for_each_recording_or_speaker_has_means_and_pauses(tmp_path):
     write_audio(tmp_path / "a.wav", speech(14))
     spans = {"file": "a.wav", "start": [0, 3, 5.5, 10], "end": [2, 5, 9, 11], "speaker": list("xxxy")}
