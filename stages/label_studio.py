@@ -18,6 +18,7 @@ from .problems import Problem, name_problems
 from .sounds import sound_of
 
 TASKS, CONFIG = "tasks.json", "config.xml"
+_SKIP = "#n/a"  # a blank that, unlike n/a, nobody declares as a class
 
 
 def write_tasks(
@@ -81,14 +82,17 @@ class _Task(msgspec.Struct):
 
 
 def read_answers(location: Path) -> Table:
-    """A row for each annotation of a full JSON export. A cancelled one says `n/a` to what was asked."""
+    """A row for each annotation of a full JSON export. A cancelled one is a skip of what was asked.
+
+    Of one rater's answers on a clip, the last counts, and a skip never replaces it.
+    """
     if location.is_file() and location.stat().st_size > LARGEST:
         raise VoxmineError(f"{location} is over {LARGEST // 2**30} GB. Export the project in parts.")
     try:
         tasks = msgspec.json.decode(decode(read_bytes(location), str(location)), type=list[_Task])
     except (msgspec.DecodeError, RecursionError) as error:
         raise VoxmineError(f"{location} is no export of Label Studio: {error}. Export as JSON, not JSON-MIN.") from None
-    rows, numbers = list[dict[str, str]](), list[int]()
+    latest: dict[tuple[str, str], tuple[int, dict[str, str]]] = {}
     for number, task in enumerate(tasks, 1):
         for annotation in task.annotations:
             who = annotation.completed_by
@@ -98,11 +102,14 @@ def read_answers(location: Path) -> Table:
                 "rater": who if isinstance(who, str) else f"label-studio-{who}",
             }
             if annotation.was_cancelled:
-                cells = dict.fromkeys(filter(None, str(task.data.get("asked") or "").split(", ")), "n/a")
+                cells = dict.fromkeys(filter(None, str(task.data.get("asked") or "").split(", ")), _SKIP)
             else:
                 cells = {result.from_name: _cell(result.value) for result in annotation.result if result.from_name}
-            rows.append({column_key(name): cell for name, cell in cells.items()} | row)
-            numbers.append(number)
+            key = row["clip_id"] or f"task {number}", row["rater"]
+            earlier = latest[key][1] if key in latest else {}
+            cells = {column_key(name): cell for name, cell in cells.items() if cell}
+            latest[key] = number, (cells | earlier if annotation.was_cancelled else earlier | cells) | row
+    numbers, rows = [number for number, _ in latest.values()], [row for _, row in latest.values()]
     if not any(row["clip_id"] for row in rows):
         raise VoxmineError(f"{location} has no annotated task with a clip_id. Export the tasks that voxmine wrote.")
     keys = list(dict.fromkeys(key for row in rows for key in row))

@@ -51,6 +51,18 @@ def test_tasks_go_out_and_answers_come_back_by_clip_id(corpus, tmp_path, caplog)
     assert clips[1] not in stages.questions(corpus)
 
 
+def test_a_raters_last_answer_counts_and_a_skip_is_no_class(corpus, tmp_path):
+    first, second = rows_of(corpus).clip_id[:2]
+    calm, cross, skip = *(annotation(1, emotion={"choices": [name]}) for name in ("calm", "cross")), annotation(1, True)
+    tasks = [
+        {"data": {"clip_id": clip, "asked": "emotion"}, "annotations": annotations}
+        for clip, annotations in ((first, [calm, cross, skip]), (second, [skip]))
+    ]
+    (tmp_path / "export.json").write_text(json.dumps(tasks))
+    stages.import_labels(corpus, tmp_path / "export.json", attributes=["emotion:clip:class:calm,cross,n/a"])
+    assert rows_of(corpus).set_index("clip_id").emotion.dropna().to_dict() == {first: "cross"}
+
+
 @pytest.mark.parametrize(("text", "message"), [('[{"clip_id": "a"}]', "not JSON-MIN"), ("[]", "no annotated task")])
 def test_another_kind_of_json_is_refused(corpus, tmp_path, text, message):
     (tmp_path / "export.json").write_text(text)
