@@ -65,8 +65,15 @@ class Topic:
 
 @dataclass(frozen=True)
 class Agenda:
+    """`clips` are the ids of all that the corpus has, as sorted bytes."""
+
     topics: dict[str, Topic]
     spent: int
+    clips: np.ndarray
+
+    def has(self, clip: Clip) -> bool:
+        place = self.clips.searchsorted(key := clip.id.encode())
+        return bool(place < len(self.clips) and self.clips[place] == key)
 
 
 @rereading
@@ -80,7 +87,8 @@ def read_agenda(
     with Catalogue(Corpus(corpus)) as catalogue:
         catalogue.offer_table("questions", "questions", schemas.QUESTIONS)
         topics = {each.key: _topic(Evidence(catalogue, each), rules, test, audits) for each in attributes}
-        return Agenda(topics, answers_spent(catalogue))
+        clips = catalogue.query("SELECT clip_id FROM clips ORDER BY 1")[0].to_numpy().astype(bytes)
+        return Agenda(topics, answers_spent(catalogue), clips)
 
 
 def _topic(evidence: Evidence, rules: Rules, test: int, audits: Collection[str]) -> Topic:

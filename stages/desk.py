@@ -71,7 +71,17 @@ class Desk:
             self.agenda, self.spent = agenda, max(self.spent, agenda.spent) if self.spent != spent else agenda.spent
             for change in self._since:
                 change()
+            self._close_gone()
             self._prepare()
+
+    def _close_gone(self) -> None:
+        """A clip that `forget` has removed is no longer played, and no vote names it again."""
+        for out in self._out.values():
+            for question in [each for each in out.values() if not self.agenda.has(each.clip)]:
+                del out[question.id]
+                self._held.pop(question.id, None)
+        for done in self._done.values():
+            done[:] = [(question, vote) for question, vote in done if self.agenda.has(question.clip)]
 
     def ask(self, rater: str, *, afresh: bool = False) -> Question | str:
         """A question, or why there is none. A rater who begins `afresh` gives up those that they had."""
@@ -196,7 +206,7 @@ class Desk:
         def change() -> None:
             topic = self.agenda.topics[question.attribute]
             getattr(topic.panel, action)(question.subject, question.rater, *value, check=question.kind != "answer")
-            if subject:
+            if subject and self.agenda.has(subject.clip):
                 topic.subjects.setdefault(question.subject, subject)
             elif question.subject not in topic.subjects:
                 topic.panel.queue.pop(question.subject, None)
