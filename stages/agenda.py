@@ -52,7 +52,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Topic:
-    """One attribute. While its `audit` is open, no answer may change its model. An `audited` one is kept if it can be."""
+    """One attribute. While its `audit` is open, no answer may change its model. An `audited` one is worth keeping."""
 
     attribute: Attribute
     classes: Sequence[str]

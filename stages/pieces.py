@@ -59,8 +59,8 @@ def divide(catalogue: Catalogue, plan: Plan, *, anonymous: bool) -> dict[str, li
     fills = plan.audio / RATE / _SECONDS, max(len(plan.schema) / _CELLS, 1 / _ROWS)
     catalogue.rows(_PIECES.format(bundle=bundle, order=order), *fills)
     catalogue.rows("""
-        CREATE TABLE ordered AS SELECT pieces.piece AS "piece of rows", exported.* FROM exported JOIN pieces USING (unit)
-        ORDER BY split, pieces.piece, pieces.bundle, pieces.place, unit;
+        CREATE TABLE ordered AS SELECT pieces.piece AS "piece of rows", exported.*
+        FROM exported JOIN pieces USING (unit) ORDER BY split, pieces.piece, pieces.bundle, pieces.place, unit;
         CREATE TABLE clips_in AS SELECT split, "piece of rows", unit, members.number, members.samples
         FROM ordered JOIN members USING (unit) ORDER BY ALL""")
     counts = dict(catalogue.rows('SELECT split, max("piece of rows") + 1 FROM ordered GROUP BY 1'))

@@ -26,7 +26,9 @@ class Standing:
         return cls(list(crowd.raters.values()), crowd.agreement, int(evidence.labels().tied.sum()), scores(evidence))
 
     def lines(self) -> list[str]:
-        agreement = "agreement not measurable yet" if self.agreement is None else f"agreement (alpha) {self.agreement:.2f}"
+        agreement = (
+            "agreement not measurable yet" if self.agreement is None else f"agreement (alpha) {self.agreement:.2f}"
+        )
         summary = f"{len(self.raters)} raters, {agreement}, {self.unresolved:,} clips unresolved"
         lines = [summary if self.raters else "no answers outside the listening test"]
         for rater in self.raters:

@@ -199,9 +199,10 @@ def test_a_break_repeats_no_clip_and_every_undone_answer_can_be_given_again(corp
         assert len({question.clip for question in questions}) == 25
         for question in questions:
             desk.answer("a", question.id, "sad")
-        with monkeypatch.context() as full, pytest.raises(OSError, match="full"):
+        with monkeypatch.context() as full:
             full.setattr(desk.journal, "append", mock.Mock(side_effect=OSError("full")))
-            desk.undo("a")
+            with pytest.raises(OSError, match="full"):
+                desk.undo("a")
         assert [desk.undo("a") for _ in questions] == questions[::-1]
         for question in questions:
             desk.answer("a", question.id, "happy")
