@@ -37,6 +37,7 @@ async function post(action, fields) {
       $("counts").textContent = `${rater}: ${count(result.answered)} saved · ${count(result.spent)} of ${count(result.budget)} in all`;
       return result;
     }
+    if (action === "undo") throw new Error("The server did not confirm the undo."); // a second might take back two
     const cause = await reply?.json().then(body => body.error, () => null);
     notify(`${cause ?? "The server does not answer."} Trying again…`);
     await pause(1000);

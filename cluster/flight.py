@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import itertools
-import pickle
 import queue
 import time
 import uuid
@@ -22,8 +21,6 @@ from .task import Task, check, version
 
 _AHEAD = 2  # batches in flight for each worker thread
 _TICK = 0.5  # seconds between looks at the cluster
-# A worker dies of a task that it cannot unpickle, so the task names nothing of ours until it runs.
-_RUN = "__import__('pickle').loads(task)()"
 
 Tend = Callable[[int | None, bool], None]  # given the batches left, if that is known, and whether any has ended lately
 
@@ -33,6 +30,7 @@ class Flight:
         self.client, self.job, self.tend, self.max_wait = client, job, tend, max_wait
         self.work, self.needs = cloudpickle.dumps(work), (*([job.corpus.newest] if job.corpus else []), *job.needs)
         self.flying: dict[Future, tuple[Sequence[Any], int]] = {}
+        self.fetching = 5.0  # seconds to wait for a result that is ready
         self.endangered: set[Future] = set()
         self.ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self.threads, self.looked, self.staffed, self.fruitful = 0, 0.0, time.monotonic(), False
@@ -75,8 +73,10 @@ class Flight:
     def _send(self, batch: Sequence[Any], losses: int) -> bool:
         task = Task(version(), self.needs, self.work, cloudpickle.dumps(batch), limits_of(self.job, batch), losses > 0)
         key = f"{self.job.name}-{uuid.uuid4().hex}"
+        payload = cloudpickle.dumps(task)
         with _scheduler_needed(self.client):
-            future = self.client.submit(eval, _RUN, {"task": pickle.dumps(task)}, key=key)
+            # A worker dies of a task that it cannot load, so this one names nothing of ours until it runs.
+            future = self.client.submit(lambda: cloudpickle.loads(payload)(), key=key)
         self.flying[future] = batch, losses
         if losses >= MOST_LOSSES - 1:
             self.endangered.add(future)
@@ -91,11 +91,12 @@ class Flight:
             return
         try:
             with _scheduler_needed(self.client):
-                result = future.result(timeout=5)
+                result = future.result(timeout=self.fetching)
         except TimeoutError:
             if future.status == "error":
                 raise
-            future.add_done_callback(self.ended.put)  # its worker went with the result, which is being made again
+            self.fetching *= 2  # it comes slowly, or its worker went with it and it is being made again
+            future.add_done_callback(self.ended.put)
             return
         except KilledWorker:
             result = Again

@@ -1,11 +1,14 @@
 """Local workers are forked from one process, which does their imports while the command is busy with its own."""
 
+import atexit
 import contextlib
 import multiprocessing.forkserver
 import os
 import signal
 from collections.abc import Iterator
 from multiprocessing import resource_tracker
+
+import psutil
 
 ENVIRONMENT = {
     # Dask's own setting returns freed memory to the system at once, and each clip then pays to have it back.
@@ -30,6 +33,15 @@ def start_forker() -> None:
             multiprocessing.forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@atexit.register
+def _stop_forker() -> None:
+    """It would end by itself, but only after its imports, which may be compiling."""
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process().children():
+            if f"{_ROOT}.cluster.task" in "".join(child.cmdline()) and not child.children():
+                child.kill()
 
 
 @contextlib.contextmanager

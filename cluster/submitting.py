@@ -35,7 +35,8 @@ def submit(
     lines = [f"cd {shlex.quote(str(Path.cwd()))} || exit"]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in environment.items()]
     lines += [f"timeout --foreground {jobs.lifetime} {shlex.join(command)}", "status=$?"]
-    lines += [f"[ $status = {_TIMED_OUT} ] && exec {shlex.join(successor)}"] * bool(successor)
+    then = f"exec {shlex.join(successor)}" if successor else "echo 'Out of time, and of --rounds. Submit it again.' >&2"
+    lines.append(f"[ $status = {_TIMED_OUT} ] && {then}")
     job = jobs.job("voxmine", folder := jobs.new_folder(), lines, scheduler="", python=_NO_WORKER)
     # dask-jobqueue has no word for a job that starts no worker. For HTCondor, the command holds the lines before it.
     job._command_template = job._command_template.rpartition(_NO_WORKER)[0] + "exit $status"

@@ -70,7 +70,8 @@ class Task:
         check(self.version, self.needs)
         worker = Semaphores.worker = get_worker()
         work, batch = cloudpickle.loads(self.work), cloudpickle.loads(self.batch)
-        _one_thread()
+        if not worker.address.startswith("inproc"):  # that one's process is the user's own
+            _one_thread()
         if self.limits is None:
             return work(batch)
         if self.suspect:

@@ -7,6 +7,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 
 import psutil
@@ -17,7 +18,7 @@ from .store import Store
 
 log = logging.getLogger(__name__)
 
-NAME = "lease.json"
+NAME, _DESKS = "lease.json", "desks"
 RENEWAL = 3.0  # seconds
 PATIENCE = 5  # renewals that a holder on another host may miss
 _GIVES_WAY = threading.Event()
@@ -39,13 +40,32 @@ def lease(
     if _holder(store) != dead:
         dead = refuse_if_held(store)
     claim()
+    with _holding(store, NAME, activity):
+        yield bool(dead and not dead.get("gives_way"))
+
+
+def answering(store: Store) -> contextlib.AbstractContextManager[None]:
+    """Let it be known that people are answering. That keeps no writer out, except one that would erase votes."""
+    return _holding(store, f"{_DESKS}/{uuid.uuid4().hex}.json", lambda: None)
+
+
+def refuse_if_answering(store: Store) -> None:
+    for name in (f"{_DESKS}/{name}" for name in store.names(_DESKS) if not name.startswith(".")):
+        if (holder := _holder(store, name)) and _alive(holder):
+            raise BusyError(
+                f"Process {holder['pid']} on {holder['host']} is serving the labelling page for {store}. Stop it first."
+            )
+
+
+@contextlib.contextmanager
+def _holding(store: Store, name: str, activity: Callable[[], Activity | None]) -> Iterator[None]:
     holder = {"corpus": str(store), "host": socket.gethostname(), "pid": os.getpid()}
     holder |= {"started": psutil.Process().create_time(), "gives_way": _GIVES_WAY.is_set()}
     done = threading.Event()
 
     def write() -> None:
         now = activity()
-        store.replace(NAME, json.dumps(holder | {"renewed": time.time(), "activity": now and vars(now)}).encode())
+        store.replace(name, json.dumps(holder | {"renewed": time.time(), "activity": now and vars(now)}).encode())
 
     def renew() -> None:
         while not done.wait(RENEWAL):
@@ -56,27 +76,28 @@ def lease(
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield bool(dead and not dead.get("gives_way"))
+        yield
     finally:
         done.set()
         renewer.join()
-        if (_holder(store) or {}).items() >= holder.items():  # not if it was taken for dead, and another has begun
-            store.remove([NAME])
+        if (_holder(store, name) or {}).items() >= holder.items():  # not if it was taken for dead, and replaced
+            store.remove([name])
 
 
 def running(store: Store) -> Activity | None:
     """What the writer is doing, if there is one that lives."""
     holder = _holder(store)
-    if not holder or not holder.get("activity"):
-        return None
+    return Activity(**holder["activity"]) if holder and holder.get("activity") and _alive(holder) else None
+
+
+def _alive(holder: dict) -> bool:
     here = holder["host"] == socket.gethostname()
-    alive = _running(holder) if here else time.time() - holder["renewed"] < 4 * PATIENCE * RENEWAL
-    return Activity(**holder["activity"]) if alive else None
+    return _running(holder) if here else bool(time.time() - holder["renewed"] < 4 * PATIENCE * RENEWAL)
 
 
-def _holder(store: Store) -> dict | None:
+def _holder(store: Store, name: str = NAME) -> dict | None:
     try:
-        holder = json.loads(store.read(NAME))
+        holder = json.loads(store.read(name))
     except (FileNotFoundError, ValueError):
         return None
     return holder if holder.get("corpus") == str(store) else None  # a copy of a busy corpus is not busy

@@ -57,7 +57,7 @@ def open_desk(
     if not agenda.topics:
         raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
     budget = opened.settings.grow.budget if budget is None else budget
-    with contextlib.closing(Sounds(opened.settings.extract.channel)) as sounds:
+    with lease.answering(opened.store), contextlib.closing(Sounds(opened.settings.extract.channel)) as sounds:
         desk = Desk(agenda, Journal(opened.store), sounds, budget)
         asked = [topic.attribute for topic in agenda.topics.values()]
         with contextlib.closing(_Trainer(opened, desk, functools.partial(read, asked), learns=not listening_test)):

@@ -82,7 +82,7 @@ def export(
             tested = (split == SPLITS.index("test")) & human_test
             kept, labelled = _sift(catalogue, sieve, certified, tested)
             make_rows(catalogue, shape, split, kept, [each.attribute for each in labelled])
-            schema = catalogue.query("SELECT * EXCLUDE (unit) FROM exported LIMIT 0").schema
+            schema = catalogue.query("SELECT * EXCLUDE (row_no) FROM exported LIMIT 0").schema
             names = _column_names({name: feature_names(opened, name) for name in chosen}, schema.names)
             features, place = list(itertools.chain(*names.values())), schema.names.index("licence") + 1
             schema = pa.schema([*[*schema][:place], *((name, pa.float32()) for name in features), *[*schema][place:]])
@@ -160,7 +160,7 @@ def _column_names(sets: dict[str, list[str]], others: Sequence[str]) -> dict[str
 def _counts(catalogue: Catalogue) -> tuple[dict[str, tuple[int, float, int]], int, int, int, dict[str | None, int]]:
     """The first fields of `Contents`."""
     clips = "FROM clips JOIN members USING (number) JOIN chosen USING (number)"
-    sizes = f"SELECT split, count(DISTINCT unit), sum(samples) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1"
+    sizes = f"SELECT split, count(DISTINCT row_no), sum(samples) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1"
     splits = {row[0]: row[1:] for row in sorted(catalogue.rows(sizes), key=lambda row: SPLITS.index(row[0]))}
     unnamed, outlets, guessed = catalogue.rows(
         f"SELECT count(*), count(outlet), count(voice) {clips} WHERE speaker IS NULL OR local"

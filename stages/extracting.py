@@ -180,7 +180,7 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     fingerprinted = "recording_id IN (SELECT recording_id FROM fingerprints)" if recipe.fingerprints else "true"
     catalogue.rows(f"""
         CREATE TABLE todo AS SELECT recording_id, copies, position, parts, clips, {fingerprinted} AS fingerprinted,
-            greatest(claimed_seconds, listed, cut, 0) + 0.5 AS seconds FROM
+            greatest(claimed_seconds, listed, cut, 0.1) AS seconds FROM
             (SELECT recording_id, list(DISTINCT (part_id, nullif(start, 0), "end", named)) AS parts,
                     sum(least("end", claimed_seconds) - coalesce(start, 0)) FILTER (start > 0 OR "end" > 0) AS listed
              FROM (SELECT *, bool_or(alias NOT NULL OR several) OVER (PARTITION BY part_id) AS named

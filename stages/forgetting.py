@@ -11,6 +11,7 @@ from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, listed, unknown
+from ..corpus.lease import refuse_if_answering
 from ..corpus.recordings import stored_path
 from ..corpus.settings import Source
 from ..corpus.store import Location
@@ -99,6 +100,8 @@ def forget(
     if not (speakers or recordings or sources):
         raise VoxmineError("Nothing is named. Give --speaker, --recording or --source.")
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
+        if not dry_run:
+            refuse_if_answering(opened.store)
         chosen = [_source(opened, source) for source in sources]
         people = [_speaker(catalogue, speaker) for speaker in speakers]
         ids = [_recording(catalogue, recording) for recording in recordings]

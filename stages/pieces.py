@@ -23,13 +23,13 @@ _SECONDS, _CELLS, _ROWS = 1800, 25_000_000, 20_000  # of audio, other values and
 # A recording's clips stay in one piece, so that it is decoded once. Pseudonyms hide the order too.
 _PIECES = """
 CREATE TABLE pieces AS
-WITH sized AS (SELECT unit, sum(samples) AS samples, count(*) AS clips FROM members GROUP BY unit),
-     placed AS (SELECT unit, split, {bundle} AS bundle, {order} AS place,
+WITH sized AS (SELECT row_no, sum(samples) AS samples, count(*) AS clips FROM members GROUP BY row_no),
+     placed AS (SELECT row_no, split, {bundle} AS bundle, {order} AS place,
                        sized.samples * $1 + sized.clips * $2 AS fill
-                FROM exported JOIN sized USING (unit)),
+                FROM exported JOIN sized USING (row_no)),
      bundles AS (SELECT split, bundle, floor(sum(sum(fill)) OVER (PARTITION BY split ORDER BY bundle) - sum(fill))
                  AS "at" FROM placed GROUP BY split, bundle)
-SELECT unit, dense_rank() OVER (PARTITION BY split ORDER BY "at") - 1 AS piece, bundle, place
+SELECT row_no, dense_rank() OVER (PARTITION BY split ORDER BY "at") - 1 AS piece, bundle, place
 FROM placed JOIN bundles USING (split, bundle)
 """
 
@@ -53,16 +53,16 @@ class Piece:
 def divide(catalogue: Catalogue, plan: Plan, *, anonymous: bool) -> dict[str, list[str]]:
     """Store the rows in their final order, and return the pieces' names by split."""
     first = f'exported."{plan.schema.names[0]}"'
-    bundle, order = (first if anonymous else "unit"), "0"
+    bundle, order = (first if anonymous else "row_no"), "0"
     if "start" in plan.schema.names:
-        bundle, order = "min(unit) OVER (PARTITION BY recording_id)", "start"
+        bundle, order = "min(row_no) OVER (PARTITION BY recording_id)", "start"
     fills = plan.audio / RATE / _SECONDS, max(len(plan.schema) / _CELLS, 1 / _ROWS)
     catalogue.rows(_PIECES.format(bundle=bundle, order=order), *fills)
     catalogue.rows("""
         CREATE TABLE ordered AS SELECT pieces.piece AS "piece of rows", exported.*
-        FROM exported JOIN pieces USING (unit) ORDER BY split, pieces.piece, pieces.bundle, pieces.place, unit;
-        CREATE TABLE clips_in AS SELECT split, "piece of rows", unit, members.number, members.samples
-        FROM ordered JOIN members USING (unit) ORDER BY ALL""")
+        FROM exported JOIN pieces USING (row_no) ORDER BY split, pieces.piece, pieces.bundle, pieces.place, row_no;
+        CREATE TABLE clips_in AS SELECT split, "piece of rows", row_no, members.number, members.samples
+        FROM ordered JOIN members USING (row_no) ORDER BY ALL""")
     counts = dict(catalogue.rows('SELECT split, max("piece of rows") + 1 FROM ordered GROUP BY 1'))
     return {
         split: [f"{split}-{number:05d}-of-{counts[split]:05d}" for number in range(counts[split])]
@@ -78,15 +78,17 @@ def pieces_of(catalogue: Catalogue, names: dict[str, list[str]], places: list[Pl
     for split, of_split in names.items():
         for number, name in enumerate(of_split):
             rows = catalogue.query(f'SELECT * EXCLUDE ("piece of rows") FROM ordered {which}', split, number)
-            found = catalogue.query(f"SELECT unit, number, samples FROM clips_in {which}", split, number)
+            found = catalogue.query(f"SELECT row_no, number, samples FROM clips_in {which}", split, number)
             (units, clips, samples), copies = (column.to_numpy() for column in found.columns), None
-            order = np.argsort(rows["unit"].to_numpy())
-            owners = order[rows["unit"].to_numpy()[order].searchsorted(units)]
+            order = np.argsort(rows["row_no"].to_numpy())
+            owners = order[rows["row_no"].to_numpy()[order].searchsorted(units)]
             if audio:
                 catalogue.offer("wanted", rows.select(["recording_id"]))
                 paths = catalogue.rows("SELECT recording_id, copies FROM kept_at SEMI JOIN wanted USING (recording_id)")
                 copies = {recording: [Copy(*copy) for copy in each] for recording, each in paths}
-            yield Piece(name, rows.drop_columns("unit"), owners, samples, [each.take(clips) for each in places], copies)
+            yield Piece(
+                name, rows.drop_columns("row_no"), owners, samples, [each.take(clips) for each in places], copies
+            )
 
 
 def write_piece(

@@ -54,13 +54,14 @@ _HEADS = {
 }
 # A group's class is the one that most of its speech has, and a tie stays empty. Its origin is the weakest behind it.
 _CLASS = """
-SELECT unit, value, sum(samples * confidence) / sum(sum(samples)) OVER (PARTITION BY unit) AS confidence,
-       max(origin) AS origin FROM {0} JOIN members USING (number) GROUP BY unit, value
-QUALIFY count(*) OVER (PARTITION BY unit ORDER BY sum(samples) DESC) = 1
+SELECT row_no, value, sum(samples * confidence) / sum(sum(samples)) OVER (PARTITION BY row_no) AS confidence,
+       max(origin) AS origin FROM {0} JOIN members USING (number) GROUP BY row_no, value
+QUALIFY count(*) OVER (PARTITION BY row_no ORDER BY sum(samples) DESC) = 1
 """
 _NUMBER = """
-SELECT unit, round(weighted_avg(value, samples), 9) AS value, round(weighted_avg(confidence, samples), 9) AS confidence,
-       max(origin) AS origin FROM {0} JOIN members USING (number) GROUP BY unit
+SELECT row_no, round(weighted_avg(value, samples), 9) AS value,
+       round(weighted_avg(confidence, samples), 9) AS confidence,
+       max(origin) AS origin FROM {0} JOIN members USING (number) GROUP BY row_no
 """
 
 
@@ -97,20 +98,20 @@ def _table(attribute: Attribute) -> str:
 def make_rows(
     catalogue: Catalogue, shape: Shape, split: np.ndarray, kept: np.ndarray, attributes: Iterable[Attribute]
 ) -> None:
-    """The view `exported`, whose rows each have a `unit`; and the table `members`, with each clip's `unit`."""
+    """The view `exported`, whose rows each have a `row_no`; and the table `members`, with each clip's `row_no`."""
     catalogue.offer("chosen", pa.table({"number": np.flatnonzero(kept), "split": pa.array(SPLITS).take(split[kept])}))
     make_texts(catalogue)
     catalogue.rows(_CLIPS)
     key = {"clip": "number", "recording": "recording_id", "speaker": "speaker"}[shape.per]
     catalogue.rows(f"""
-        CREATE TABLE members AS SELECT number, samples, min(number) OVER (PARTITION BY {key}) AS unit
+        CREATE TABLE members AS SELECT number, samples, min(number) OVER (PARTITION BY {key}) AS row_no
         FROM described WHERE {key} NOT NULL""")
     if not catalogue.rows("SELECT count(*) FROM members")[0][0]:
         raise VoxmineError("No clip has a speaker, so there is no row for one. Use --per recording.")
-    base = "SELECT number AS unit, * EXCLUDE (number, samples) FROM described"
+    base = "SELECT number AS row_no, * EXCLUDE (number, samples) FROM described"
     if shape.per != "clip":
         catalogue.rows(_PAUSES, shape.per == "recording")
-        base = f"""SELECT min(number) AS unit, {_HEADS[shape.per]}, {_SUMMARY} FROM described
+        base = f"""SELECT min(number) AS row_no, {_HEADS[shape.per]}, {_SUMMARY} FROM described
                    LEFT JOIN gaps USING (clip_id) WHERE {key} NOT NULL GROUP BY {key}"""
     names = catalogue.query(f"FROM ({base}) LIMIT 0").column_names
     columns = _anonymous(catalogue, names) if shape.anonymous else {name: f'base."{name}"' for name in names}
@@ -153,8 +154,9 @@ def _metadata(catalogue: Catalogue, names: Sequence[str], columns: dict[str, str
             raise unknown("metadata", key, sorted(present) or ["the sources have none"])
         values.append(f"agreed(metadata[{_quoted(key, chr(39))}]) AS field{number}")
         _add(columns, key, f"stated.field{number}")
-    return f"""LEFT JOIN (SELECT unit, {", ".join(values)} FROM members JOIN clips USING (number)
-               JOIN cut USING (clip_id) JOIN entries USING (part_id) WHERE current GROUP BY unit) stated USING (unit)"""
+    return f"""LEFT JOIN (SELECT row_no, {", ".join(values)} FROM members JOIN clips USING (number)
+               JOIN cut USING (clip_id) JOIN entries USING (part_id) WHERE current GROUP BY row_no
+               ) stated USING (row_no)"""
 
 
 def _labels(attribute: Attribute, per: str, columns: dict[str, str]) -> str:
@@ -164,7 +166,7 @@ def _labels(attribute: Attribute, per: str, columns: dict[str, str]) -> str:
     _add(columns, f"{attribute.name}_confidence", f"{table}.confidence")
     _add(columns, f"{attribute.name}_origin", f"{EXPORTED_ORIGINS[1:].tolist()}[{table}.origin]")
     if per != "clip":
-        return f"LEFT JOIN ({(_NUMBER if numeric else _CLASS).format(table)}) {table} USING (unit)"
+        return f"LEFT JOIN ({(_NUMBER if numeric else _CLASS).format(table)}) {table} USING (row_no)"
     for side in ("low", "high") * numeric:
         _add(columns, f"{attribute.name}_{side}", f"{table}.{side}")
-    return f"LEFT JOIN (SELECT number AS unit, * FROM {table}) {table} USING (unit)"
+    return f"LEFT JOIN (SELECT number AS row_no, * FROM {table}) {table} USING (row_no)"

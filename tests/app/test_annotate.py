@@ -222,17 +222,13 @@ def test_a_restart_of_the_server_costs_the_page_one_answer(corpus, page, ears):
         assert "1 saved" in page.inner_text("#counts")
 
 
-def test_a_forgotten_clip_is_neither_played_nor_answered(corpus):
+def test_forget_waits_for_the_page_to_stop(corpus):
     with stages.open_desk(corpus, attributes=["emotion"], listening_test=3) as desk:
-        answered, waiting, kept = (desk.ask("a") for _ in range(3))
-        desk.answer("a", answered.id, "sad")
-        stages.forget(corpus, recordings=[answered.clip.recording, waiting.clip.recording])
-        until(lambda: not desk.agenda.has(waiting.clip))
-        for attempt in (lambda: desk.answer("a", waiting.id, "sad"), lambda: desk.undo("a")):
-            with pytest.raises(LookupError):
-                attempt()
-        desk.answer("a", kept.id, "sad")
-    assert journal(Corpus(corpus).store)["recording_id"].to_pylist() == [kept.clip.recording]
+        desk.answer("a", (question := desk.ask("a")).id, "sad")
+        with pytest.raises(ValueError, match="serving the labelling page"):
+            stages.forget(corpus, recordings=[question.clip.recording])
+    stages.forget(corpus, recordings=[question.clip.recording])
+    assert len(journal(Corpus(corpus).store)) == 0
 
 
 def test_the_queue_follows_the_model_and_nobody_waits_for_it(corpus):

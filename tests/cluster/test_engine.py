@@ -109,7 +109,7 @@ def test_long_recordings_go_first_and_batches_are_sized_by_duration(tmp_path, mo
     for number, seconds in enumerate([2] * 8 + [15, 2, 25]):
         write_audio(tmp_path / f"audio/{number:02}.wav", tone(100 + number, seconds))
     stages.harvest(tmp_path / "corpus", tmp_path / "audio")
-    monkeypatch.setattr(extracting, "_COST_A_SECOND", 0.11)
+    monkeypatch.setattr(extracting, "_COST_A_SECOND", 0.13)
     seen, measure = [], extracting.measure
     monkeypatch.setattr(extracting, "measure", lambda r, batch: seen.append(batch) or measure(r, batch))
     stages.extract(tmp_path / "corpus", segment="none")
