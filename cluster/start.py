@@ -14,6 +14,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Status
+from distributed.utils import silence_logging_cmgr
 
 from ..corpus.errors import VoxmineError
 from .forking import ENVIRONMENT
@@ -87,5 +88,6 @@ def join_cluster(address: str) -> Iterator[Client]:
     host = client.scheduler.address.partition("://")[2].rpartition(":")[0]
     if client.scheduler.address.startswith("tcp") and host not in (LOOPBACK, "localhost", socket.gethostname()):
         log.warning("The cluster at %s does not use TLS, so anyone who can reach it can run code as you.", address)
-    with client:
+    # A scheduler that has gone is reported once, by the job, and not by each of the client's tries to reconnect.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         yield client

@@ -21,7 +21,7 @@ _LOOK_AHEAD = 30  # subjects among which one that is ready goes first
 class Rules:
     """A label is in doubt under `confidence`. A rater with a proven trust under `least_trust` is asked no more."""
 
-    confidence: float = 0.7
+    confidence: float = 0.65
     least_trust: float = 0.4
 
 

@@ -115,6 +115,18 @@ def slurm(tmp_path_factory):
         yield Slurm(int(starter.stdout.readline()), folder)
 
 
+HANDSHAKE = """
+import socket, ssl, sys
+context = ssl.create_default_context()
+try:
+    context.wrap_socket(socket.create_connection(("127.0.0.1", int(sys.argv[1])), 30), server_hostname="any")
+except ssl.SSLCertVerificationError:
+    print("TLS")
+except OSError as error:
+    print(error)
+"""
+
+
 def finished(job, status=0):
     messages = job.communicate(timeout=300)[1]
     assert (job.returncode, "Traceback" in messages) == (status, False), messages
@@ -128,7 +140,10 @@ def test_the_pipeline_runs_through_a_cancelled_and_an_expired_job(slurm, voices,
     cancelled = until(slurm.jobs)[0]
     until(lambda: list(tmp_path.glob("corpus/tables/descriptors/*/*")))
     ports = [line for line in slurm("ss", "-ltnp").splitlines() if re.search('"(voxmine|python)', line)]
-    assert (len(ports) > 3, sum("127.0.0.1" not in line for line in ports)) == (True, 1)  # the scheduler's, with TLS
+    reachable = {line.split()[3].rpartition(":")[2] for line in ports if "127.0.0.1" not in line}
+    assert len(ports) > len(reachable) > 0
+    for port in reachable:  # so none of them is a dashboard
+        assert slurm(sys.executable, "-c", HANDSHAKE, port) == "TLS\n", (port, ports)
     assert re.search(
         r"dask_worker tls://.* --lifetime \d+s", slurm("scontrol", "write", "batch_script", cancelled, "-")
     )
