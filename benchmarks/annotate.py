@@ -9,7 +9,6 @@ CORPUS is an extracted one, such as `cluster.py growth --keep` leaves. It gets a
 import argparse
 import asyncio
 import random
-import signal
 import subprocess
 import tempfile
 import time
@@ -53,7 +52,7 @@ def page(args):
         try:
             asyncio.run(everyone())
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
     assert Corpus(args.corpus).log.shards("models/heard"), "the model was never retrained"
     print_header("Clips", "Questions", "Median, ms", "95th percentile, ms", "Longest, ms")
     times = (f"{1000 * wait:.0f}" for wait in np.quantile(waits, [0.5, 0.95, 1]))

@@ -75,7 +75,7 @@ class Desk:
             self._prepare()
 
     def _close_gone(self) -> None:
-        """A clip that `forget` has removed is no longer played, and no vote names it again."""
+        """A clip that has left the corpus is no longer played, and no vote names it again."""
         for out in self._out.values():
             for question in [each for each in out.values() if not self.agenda.has(each.clip)]:
                 del out[question.id]
