@@ -34,6 +34,7 @@ async function post(action, fields) {
       if (!reply.ok) throw Object.assign(new Error((await reply.json()).error), { status: reply.status });
       if (action === "audio") return reply.arrayBuffer();
       const result = await reply.json(), count = number => number.toLocaleString("en");
+      if (action === "next" && !fields.afresh) return result; // its counts may be older than an answer's
       $("counts").textContent = `${rater}: ${count(result.answered)} saved · ${count(result.spent)} of ${count(result.budget)} in all`;
       return result;
     }
