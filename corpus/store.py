@@ -36,13 +36,7 @@ class Store:
         name = os.fspath(location)
         if "://" not in name:
             return cls(fsspec.filesystem("file"), os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
-        try:
-            fs, root = fsspec.url_to_fs(name, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise VoxmineError(
-                f"Cannot open {name}: {error}. For S3, install the extra: pip install '.[s3]'."
-            ) from None
-        return cls(fs, root.rstrip("/"))
+        return cls(*filesystem(name))
 
     def __str__(self) -> str:
         return self.root if self.local else str(self.fs.unstrip_protocol(self.root))
@@ -160,6 +154,16 @@ class Store:
     def read_header(self, shard: str) -> dict[str, Any]:
         with self.parquet(shard) as file:
             return dict(json.loads(file.schema_arrow.metadata[b"header"]))
+
+
+def filesystem(location: str) -> tuple[Any, str]:
+    try:
+        fs, root = fsspec.url_to_fs(location, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise VoxmineError(
+            f"Cannot open {location}: {error}. For S3, install the extra: pip install '.[s3]'."
+        ) from None
+    return fs, root.rstrip("/")
 
 
 def is_draft(name: str) -> bool:

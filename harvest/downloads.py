@@ -14,13 +14,13 @@ from ..corpus.decode import claimed_seconds, packet_seconds
 from ..corpus.errors import AudioError, VoxmineError, writing_to
 from ..corpus.recordings import DOWNLOADS, recording_id
 from ..corpus.schemas import digest
-from ..corpus.store import Store
+from ..corpus.store import Store, filesystem
 from .addresses import host_of, suffix_of, within, without_secrets
 from .cues import Cue, parse_subtitles
 from .failures import TEMPORARY, UNAVAILABLE, Failure
 from .items import Item
 from .limits import TOO_LARGE, length_refusal
-from .links import filesystem, store_errors
+from .links import store_errors
 from .pacing import PACES
 from .web import Body, Web, media_type, opt_out, request_for, successful
 

@@ -4,11 +4,9 @@ import contextlib
 import io
 import re
 from collections.abc import Iterator
-from typing import Any
-
-import fsspec
 
 from ..corpus.errors import VoxmineError, is_full_disk
+from ..corpus.store import filesystem
 from ..corpus.tables import is_table
 from .addresses import host_of, suffix_of
 from .failures import UNAVAILABLE, Failure
@@ -61,16 +59,6 @@ class Bucket:
                 url = fs.unstrip_protocol(path)
                 stamp = next(filter(None, map(info.get, ("ETag", "etag", "md5Hash", "mtime", "modify"))), "")
                 yield Item(url, url, version=f"{info['size']}:{stamp}", size=info["size"], named=True)
-
-
-def filesystem(location: str) -> tuple[Any, str]:
-    try:
-        fs, root = fsspec.url_to_fs(location, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise VoxmineError(
-            f"Cannot open {location}: {error}. For S3, install the extra: pip install '.[s3]'."
-        ) from None
-    return fs, root.rstrip("/")
 
 
 @contextlib.contextmanager
