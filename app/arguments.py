@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import options as o
+from . import word_options as w
 
 _TABLE = o.out("a .parquet, .csv or .arff file, or - for CSV on standard output", required=True)
-_RUN = o.corpus, o.sources("*", o.ANYWHERE), o.harvest, o.extract, o.size, o.grow, o.audio, o.retry
+_RUN = o.corpus, o.sources("*", o.ANYWHERE), o.harvest, o.extract, w.bagging, o.grow, o.audio, o.retry
 # fmt: off
 COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("run every stage; the data set lands in CORPUS/export",
@@ -17,7 +18,8 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "harvest": ("add sources to a corpus, or look again at those it has",
                 o.corpus, o.sources("*", o.ANYWHERE), o.harvest, o.retry, o.dry_run, o.engine),
     "extract": ("cut recordings into clips and measure them", o.corpus, o.extract, o.retry, o.engine),
-    "codebook": ("learn audio words, and give each clip its bag", o.corpus, o.codebook, o.engine),
+    "codebook": ("learn audio words, and give each clip its bag", o.corpus, w.codebook, o.engine),
+    "transcribe": ("write down, with Whisper, the clips that have no text", o.corpus, o.transcribe, o.engine),
     "labels import": ("add a table of labels or answers", o.corpus, o.table, o.attributes, o.columns),
     "labels questions": ("write the queued questions as a table to fill in", o.corpus, o.questions),
     "grow": ("label every clip from few answers",
@@ -30,6 +32,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
                o.corpus, o.out("default: CORPUS/report.html"), o.audio),
     "features": ("measure files, with no corpus",
                  o.sources("+"), _TABLE, o.features, o.measuring, o.columns, o.threads),
+    "bags": ("make bags of words of any table of frames, with no corpus", w.bags, _TABLE, o.windows, o.columns),
     "plot": ("draw a file's spectrogram with contours",
              o.plot, o.out("a .png, .pdf or .svg file", required=True), o.measuring),
     "evaluate": ("test single- and multi-target models on unseen speakers", o.corpus, o.evaluate, o.json, o.engine),
@@ -37,7 +40,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "predict": ("apply the corpus's models to new audio", o.corpus, o.sources("+"), o.csv, o.columns, o.threads),
     "forget": ("remove speakers, recordings or sources for good", o.corpus, o.forget),
     "status": ("say what a corpus holds", o.corpus, o.json, o.problems),
-    "models fetch": ("fetch the speech detector, for machines that will be offline",),
+    "models fetch": ("fetch the speech detector, or an encoder, for machines that will be offline", o.encoder),
 }
 # fmt: on
 

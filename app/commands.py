@@ -6,7 +6,7 @@ from typing import Any
 from .. import stages
 from ..corpus.errors import VoxmineError, printable
 
-_HEAVY = {"run", "demo", "harvest", "extract", "codebook", "grow", "export", "evaluate", "discover"}
+_HEAVY = {"run", "demo", "harvest", "extract", "codebook", "transcribe", "grow", "export", "evaluate", "discover"}
 _STAGES = {"labels import": "import_labels", "labels questions": "questions", "models fetch": "fetch_models"}
 
 

@@ -9,7 +9,7 @@ ANYWHERE = (
     f"{SOURCES}; a URL; or a search such as ytsearch20:WORDS, archive:QUERY, commons:TITLE or librivox:genre=NAME"
 )
 SYSTEMS = ["slurm", "pbs", "sge", "lsf", "htcondor"]
-SETS = "egemaps, gemaps, compare, is12, bags, or a .toml file that declares a set"
+SETS = "egemaps, gemaps, compare, is12, bags, whisper, or a .toml file that declares a set"
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,18 +25,18 @@ class _Pairs(argparse.Action):
         setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {ours: theirs})
 
 
-def _count(text: str, least: int = 0) -> int:
+def count(text: str, least: int = 0) -> int:
     if not text.isdecimal() or int(text) < least:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
     return int(text)
 
 
-def _positive(text: str) -> int:
-    return _count(text, 1)
+def positive(text: str) -> int:
+    return count(text, 1)
 
 
 def _channel(text: str) -> int | str:
-    return text if text == "mix" else _count(text)
+    return text if text == "mix" else count(text)
 
 
 def corpus(p: Parser) -> None:
@@ -75,13 +75,13 @@ def harvest(p: Parser) -> None:
     web.add_argument("--licence", "--license", choices=["open", "noncommercial", "any"], type=str.lower, help=text)
     text = "take only this language, by code or name; can be repeated, and `any` drops the limit"
     web.add_argument("--language", dest="languages", action="append", metavar="NAME", help=text)
-    web.add_argument("--max-items", type=_count, metavar="N", help="stop once the source has given this many")
+    web.add_argument("--max-items", type=count, metavar="N", help="stop once the source has given this many")
     web.add_argument("--max-hours", type=float, metavar="H", help="stop once it has given this much audio")
     web.add_argument("--min-seconds", type=float, metavar="S", help="leave shorter items")
     web.add_argument("--max-seconds", type=float, metavar="S", help="leave longer items")
     web.add_argument("--max-megabytes", type=float, metavar="MB", help="of one download (default: 2000)")
     web.add_argument("--pace", type=float, metavar="N", help="requests a second to a host, for the whole cluster")
-    web.add_argument("--connections", type=_positive, metavar="N", help="at once to a host (default: 16)")
+    web.add_argument("--connections", type=positive, metavar="N", help="at once to a host (default: 16)")
     web.add_argument("--timeout", type=float, metavar="S", help="of a silent connection (default: 30)")
     web.add_argument("--contact", metavar="ADDRESS", help="your own, sent with requests; Wikimedia demands it")
     web.add_argument("--service", metavar="NAME", help="read the source as this service's, as for a mirror")
@@ -103,6 +103,19 @@ def measuring(p: Parser) -> None:
     p.add_argument("--channel", type=_channel, metavar="N", help="a channel, counted from 0, or `mix` (the default)")
 
 
+def encoder(p: Parser) -> None:
+    text = "the model of the set whisper: a hub name or a folder (default: openai/whisper-base)"
+    p.add_argument("--encoder", metavar="NAME", help=text)
+
+
+def transcribe(p: Parser) -> None:
+    p.add_argument(
+        "--model", metavar="NAME", help="a Whisper model's hub name or folder (default: openai/whisper-base)"
+    )
+    p.add_argument("--language", metavar="NAME", help="by code or name (default: it is guessed for each clip)")
+    p.add_argument("--again", action="store_true", help="replace transcripts of another model or language")
+
+
 def extract(p: Parser) -> None:
     sets(f"{SETS}; adds to the corpus's sets (default: egemaps)")(p)
     text = "auto keeps up to 20 s whole and cuts the rest at pauses (default); vad cuts all; none never cuts or drops"
@@ -111,6 +124,7 @@ def extract(p: Parser) -> None:
         "--descriptors", action=argparse.BooleanOptionalAction, help="store the frame descriptors (default: yes)"
     )
     measuring(p)
+    encoder(p)
     p.add_argument("--keep-reposts", action=argparse.BooleanOptionalAction, help="look for no copies (default: no)")
     text = "cluster the voices of a recording whose speakers are not named, and cut where they change (default: yes)"
     p.add_argument("--guess-speakers", action=argparse.BooleanOptionalAction, help=text)
@@ -119,20 +133,8 @@ def extract(p: Parser) -> None:
     )
 
 
-def size(p: Parser) -> None:
-    p.add_argument("--size", type=_positive, metavar="N", help="audio words (default: 500)")
-
-
 def seed(p: Parser) -> None:
-    p.add_argument("--seed", type=_count, metavar="N", help="of every random choice (default: 0)")
-
-
-def codebook(p: Parser) -> None:
-    size(p)
-    p.add_argument(
-        "--set", dest="descriptors_of", metavar="NAME", help="whose descriptors to use (default: the first extracted)"
-    )
-    seed(p)
+    p.add_argument("--seed", type=count, metavar="N", help="of every random choice (default: 0)")
 
 
 def answers(budget: str) -> Callable[[Parser], None]:
@@ -142,7 +144,7 @@ def answers(budget: str) -> Callable[[Parser], None]:
             metavar="TABLE",
             help="true values that stand in for people: `file` and a column an attribute; '' for none",
         )
-        p.add_argument("--budget", type=_count, metavar="N", help=f"{budget} (default: 200)")
+        p.add_argument("--budget", type=count, metavar="N", help=f"{budget} (default: 200)")
 
     return add
 
@@ -197,12 +199,12 @@ def export(p: Parser) -> None:
 
 def annotate(p: Parser) -> None:
     attributes(p)
-    p.add_argument("--budget", type=_count, metavar="N", help="the corpus's total of answers (default: grow's)")
+    p.add_argument("--budget", type=count, metavar="N", help="the corpus's total of answers (default: grow's)")
     p.add_argument("--confidence", type=float, metavar="P", help="ask another rater while under this (default: 0.65)")
     p.add_argument("--least-trust", type=float, metavar="P", help="ask no more of a rater under this (default: 0.4)")
-    p.add_argument("--listening-test", type=_positive, metavar="N", help="play the same N clips to all, and label none")
+    p.add_argument("--listening-test", type=positive, metavar="N", help="play the same N clips to all, and label none")
     p.add_argument("--host", help="the address to listen on; any but loopback needs a token (default: 127.0.0.1)")
-    p.add_argument("--port", type=_count, metavar="N", help="default: 8765, or a free one")
+    p.add_argument("--port", type=count, metavar="N", help="default: 8765, or a free one")
     p.add_argument("--certificate", metavar="FILE", help="serve HTTPS with this PEM file's certificate and key")
 
 
@@ -222,7 +224,7 @@ def discover(p: Parser) -> None:
 def engine(p: Parser) -> None:
     group = p.add_argument_group("where the work runs; by default on this machine's cores")
     where = group.add_mutually_exclusive_group()
-    where.add_argument("--workers", type=_positive, metavar="N", help="start a local Dask cluster of N workers")
+    where.add_argument("--workers", type=positive, metavar="N", help="start a local Dask cluster of N workers")
     where.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
     where.add_argument("--cluster", dest="system", choices=SYSTEMS, type=str.lower, help="start workers as batch jobs")
     cluster(group)
@@ -235,10 +237,10 @@ def cluster(p: Any) -> None:
     p.add_argument("--dashboard", metavar="[HOST:]PORT", help="where it listens (default: 127.0.0.1:8787)")
 
 
-def jobs(p: Parser, count: str) -> None:
+def jobs(p: Parser, purpose: str) -> None:
     jobs = p.add_argument_group("batch jobs")
-    jobs.add_argument("--jobs", type=_positive, metavar="N", help=count)
-    jobs.add_argument("--cores", type=_positive, metavar="N", help="of a job, with a worker on each (default: 4)")
+    jobs.add_argument("--jobs", type=positive, metavar="N", help=purpose)
+    jobs.add_argument("--cores", type=positive, metavar="N", help="of a job, with a worker on each (default: 4)")
     jobs.add_argument("--memory", metavar="SIZE", help="of a job, such as 16GB (default: 2GB a core)")
     jobs.add_argument("--walltime", metavar="TIME", help="of a job, such as 90m or 02:00:00 (default: 1h)")
     jobs.add_argument("--account", metavar="NAME", help="or project, to charge")
@@ -253,13 +255,13 @@ def jobs(p: Parser, count: str) -> None:
 def submit(p: Parser) -> None:
     p.add_argument("--cluster", dest="system", choices=SYSTEMS, type=str.lower, help="default: slurm")
     p.add_argument("--print", action="store_true", help="print the script, and submit nothing")
-    p.add_argument("--rounds", type=_positive, metavar="N", help="wall times that the run may take (default: 20)")
+    p.add_argument("--rounds", type=positive, metavar="N", help="wall times that the run may take (default: 20)")
     p.add_argument("--driver-memory", metavar="SIZE", help="with --jobs, of the job that drives them (default: 8GB)")
     jobs(p, "of workers, which the submitted job starts (default: it does all the work itself)")
 
 
 def threads(p: Parser) -> None:
-    p.add_argument("--threads", "--workers", type=_positive, metavar="N", help="by default one a core")
+    p.add_argument("--threads", "--workers", type=positive, metavar="N", help="by default one a core")
 
 
 def json(p: Parser) -> None:
@@ -275,9 +277,14 @@ def features(p: Parser) -> None:
     p.add_argument(
         "--level", choices=["functionals", "lld", "deltas"], help="a row an input (default), or a row every 10 ms"
     )
-    p.add_argument("--window", type=float, metavar="SECONDS", help="functionals of sliding windows of this length")
+    windows(p)
+    p.add_argument("--corpus", metavar="CORPUS", help="whose codebook `bags` uses, and whose encoder `whisper`")
+    encoder(p)
+
+
+def windows(p: Parser) -> None:
+    p.add_argument("--window", type=float, metavar="SECONDS", help="a row for each sliding window of this length")
     p.add_argument("--step", type=float, metavar="SECONDS", help="between windows (default: their length)")
-    p.add_argument("--corpus", metavar="CORPUS", help="whose codebook `bags` uses")
 
 
 def plot(p: Parser) -> None:
@@ -298,7 +305,7 @@ def certify(p: Parser) -> None:
 
 def evaluate(p: Parser) -> None:
     attributes(p)
-    sets("join these sets' features (default: the widest extracted)")(p)
+    sets("join these sets' features (default: whisper, or else the widest extracted)")(p)
     p.add_argument("--model", metavar="NAME", help="svm")
     seed(p)
 

@@ -62,5 +62,5 @@ class Places:
         """Features [clip, value]; NaN for a clip that has none."""
         values = np.full((len(self.row), width), np.nan, np.float32)
         for positions, cells in self.rows(store, "values"):
-            values[positions] = schemas.matrix(cells)
+            values[positions] = schemas.matrix(cells, width)
         return values

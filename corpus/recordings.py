@@ -5,7 +5,7 @@ import hashlib
 import os
 import tempfile
 import urllib.parse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,11 @@ class Copy(NamedTuple):
     @property
     def stored(self) -> bool:
         return self.modified is None and not self.path.startswith(("/", "file:"))
+
+
+def copies_in(rows: Iterable[tuple]) -> tuple[Copy, ...]:
+    """From a cell of the catalogue's `copies`."""
+    return tuple(Copy(*row) for row in rows)
 
 
 def stored_path(path: str | Path) -> str:

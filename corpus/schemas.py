@@ -39,6 +39,8 @@ CLIPS = _schema(
 )  # fmt: skip
 REPOSTS = _schema(recording_id=TEXT, start=WHOLE, end=WHOLE, original=TEXT, shift=WHOLE)
 MEASURED = _schema(clip_id=TEXT, recording_id=TEXT)  # the columns that features and descriptors share
+BAGGED = MEASURED.append(pa.field("text_hash", TEXT))
+TRANSCRIPTS = _schema(clip_id=TEXT, recording_id=TEXT, text=TEXT, model=TEXT, language=TEXT)
 PROBLEMS = _schema(item=TEXT, reason=TEXT, detail=TEXT)
 ASIDE = PROBLEMS.append(pa.field("recording_id", TEXT))
 SPLITS = _schema(member=TEXT, split=TEXT)
@@ -55,6 +57,11 @@ ARRAYS = _schema(name=TEXT, shape=pa.list_(WHOLE), values=pa.list_(pa.float32())
 def features_schema(names: Sequence[str]) -> pa.Schema:
     """A clip a row."""
     return MEASURED.append(pa.field("values", pa.list_(pa.float32(), len(names)))).with_metadata(_named(names))
+
+
+def bags_schema(names: Sequence[str]) -> pa.Schema:
+    """Likewise, with only the values that are not 0, by their place among the `names`."""
+    return BAGGED.append(pa.field("values", pa.map_(pa.int32(), pa.float32()))).with_metadata(_named(names))
 
 
 def descriptors_schema(names: Sequence[str]) -> pa.Schema:
@@ -88,9 +95,20 @@ def vectors(matrix: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(float_array(matrix.astype(np.float32, copy=False)), matrix.shape[1])
 
 
-def matrix(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """A column of fixed-size lists as [row, value]."""
+def sparse_vectors(matrix: np.ndarray) -> pa.Array:
+    rows, places = np.nonzero(matrix)
+    parts = rows.searchsorted(np.arange(len(matrix) + 1)).astype(np.int32), places.astype(np.int32)
+    return pa.MapArray.from_arrays(*map(float_array, (*parts, matrix[rows, places].astype(np.float32))))
+
+
+def matrix(column: pa.Array | pa.ChunkedArray, width: int = 0) -> np.ndarray:
+    """A column of fixed-size lists, or of sparse vectors that have this `width`, as [row, value]."""
     rows = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_map(rows.type):
+        dense, offsets = np.zeros((len(rows), width), np.float32), rows.offsets.to_numpy()
+        places, values = (part.to_numpy()[offsets[0] : offsets[-1]] for part in (rows.keys, rows.items))
+        dense[np.repeat(np.arange(len(rows)), np.diff(offsets)), places] = values
+        return dense
     return np.asarray(rows.flatten().to_numpy(zero_copy_only=False)).reshape(-1, rows.type.list_size)
 
 

@@ -13,7 +13,15 @@ from .text import decode, parse_toml
 FILE = "voxmine.toml"
 FORMAT = 1
 REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
-_CHOICES = ("licence", "download", "segment", "strategy")  # keys whose values may come in any letter case
+_CHOICES = (
+    "licence",
+    "download",
+    "segment",
+    "strategy",
+    "method",
+    "scaling",
+    "norm",
+)  # keys whose values may come in any letter case
 
 Segment = Literal["auto", "vad", "none"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -66,14 +74,39 @@ class Extract(_Section, frozen=True):
     keep_reposts: bool = False
     guess_speakers: bool = True
     speaker_model: Annotated[str, msgspec.Meta(pattern=r"^models/[\w-]+\.onnx$")] | None = None
+    encoder: Annotated[str, msgspec.Meta(pattern=r"^models/\w[\w.-]*\Z")] | None = None
 
 
-class Codebook(_Section, frozen=True):
-    """With no `size` or `set`, they follow from what has been extracted."""
+class Bagging(_Section, frozen=True):
+    """How words are learnt and counted; docs/words.md explains each. With no `size`, it follows from the frames."""
 
     size: Annotated[int, msgspec.Meta(ge=2, le=20_000)] | None = None
-    set: str | None = None
+    method: Literal["kmeans", "em", "random", "kmeans++", "equidistant"] = "kmeans"
+    scaling: Literal["standard", "range", "none"] = "standard"
+    per_class: str = ""
+    groups: Annotated[tuple[str, ...], msgspec.Meta(max_length=100)] = ()
+    split: Annotated[int, msgspec.Meta(ge=1, le=100)] = 4
+    word_frames: Annotated[int, msgspec.Meta(ge=1, le=500)] = 16
+    states: Annotated[int, msgspec.Meta(ge=1, le=10)] = 1
+    merge_to: Count = 0
+    stop_words: Count = 0
+    assignments: Annotated[int, msgspec.Meta(ge=1, le=100)] = 5
+    soft: bool = True
+    ngrams: Annotated[int, msgspec.Meta(ge=1, le=4)] = 1
+    log: bool = True
+    idf: bool = False
+    norm: Literal["none", "l1", "l2", "frames"] = "none"
+    text: bool = False
+    text_size: Annotated[int, msgspec.Meta(ge=1, le=20_000)] = 1000
+    text_ngrams: Annotated[int, msgspec.Meta(ge=0, le=4)] = 1
+    character_ngrams: Annotated[int, msgspec.Meta(ge=0, le=8)] = 3
     seed: Count = 0
+
+
+class Codebook(Bagging, frozen=True):
+    """With no `set`, the words are made of the descriptors of the first one that was extracted."""
+
+    set: str | None = None
 
 
 class Grow(_Section, frozen=True):
@@ -124,7 +157,7 @@ def parse_settings(data: bytes, name: str) -> Settings:
     if isinstance(tables := plain.get("attributes"), dict):
         plain["attributes"] = [_with_implied(key, table) for key, table in tables.items()]
     sources = plain.get("sources")
-    for section in [*(sources if isinstance(sources, list) else ()), plain.get("extract"), plain.get("grow")]:
+    for section in [*(sources if isinstance(sources, list) else ()), *map(plain.get, ("extract", "codebook", "grow"))]:
         if isinstance(section, dict):
             section |= {key: section[key].lower() for key in _CHOICES if isinstance(section.get(key), str)}
     try:

@@ -1,7 +1,6 @@
 """A corpus's files: immutable Parquet shards, which anyone may write, under a folder or an fsspec URL."""
 
 import contextlib
-import json
 import os
 import re
 import uuid
@@ -11,13 +10,12 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import fsspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from . import schemas
 from .errors import VoxmineError, damaged_shard, writing_to
+from .records import from_table, header_of, to_table
 
 Location = str | os.PathLike[str]
 
@@ -138,22 +136,17 @@ class Store:
             writer.add(rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema))
         return writer.shards
 
-    def write_arrays(self, table: str, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> list[str]:
-        """A model, as float32 arrays and a JSON header. Reading it runs no code."""
-        schema = schemas.ARRAYS.with_metadata({"header": json.dumps(header)})
-        values = [np.asarray(array, np.float32).ravel() for array in arrays.values()]
-        columns = [list(arrays), [np.shape(array) for array in arrays.values()], values]
-        return self.write_shard(table, schema, pa.table(columns, schema=schema))
+    def write_record(self, table: str, record: object, header: Mapping[str, Any]) -> list[str]:
+        """A model, as arrays and a JSON header. Reading it runs no code."""
+        rows = to_table(record, header)
+        return self.write_shard(table, rows.schema, rows)
 
-    def read_arrays(self, shard: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        table = self.read_shard(shard)
-        rows = zip(table["name"].to_pylist(), table["shape"].to_pylist(), table["values"], strict=True)
-        arrays = {name: values.values.to_numpy().reshape(shape) for name, shape, values in rows}
-        return arrays, self.read_header(shard)
+    def read_record(self, shard: str, kinds: Iterable[type]) -> Any:
+        return from_table(self.read_shard(shard), kinds)
 
     def read_header(self, shard: str) -> dict[str, Any]:
         with self.parquet(shard) as file:
-            return dict(json.loads(file.schema_arrow.metadata[b"header"]))
+            return header_of(file.schema_arrow)
 
 
 def filesystem(location: str) -> tuple[Any, str]:

@@ -142,6 +142,11 @@ def _readings(path: Path, data: bytes) -> Iterator[tuple[Iterator[Row], bool]]:
             yield _delimited(path, text, separator), separator == ";"
 
 
+def workbook_rows(path: Path) -> Iterator[list[list[str]]]:
+    """Each sheet's rows."""
+    return ([cells for _, cells in _numbered(sheet)] for sheet in _sheets(path, read_bytes(path)))
+
+
 def _numbered(rows: Iterable[Iterable[object]], start: int = 1) -> Iterator[Row]:
     return enumerate(([_text(cell) for cell in row] for row in rows), start)
 

@@ -1,12 +1,15 @@
-"""What is said in each clip: its row's text, or its share of the subtitles."""
+"""What is said in each clip: its row's text, its share of the subtitles, or else its transcript."""
 
+from . import schemas
 from .audio import RATE
 from .catalogue import Catalogue
+
+TRANSCRIPTS = "transcripts"
 
 # A cue's words are dealt out over the clips that it overlaps, by the time that it shares with each.
 # Joining by the minute keeps a long recording from pairing every cue with every clip.
 _TEXTS = f"""
-CREATE TABLE texts AS WITH subtitled AS (
+CREATE OR REPLACE TABLE texts AS WITH subtitled AS (
     SELECT DISTINCT ON (part_id) part_id, recording_id, cues FROM entries e JOIN listings l
     ON (e.source, e.row, e.path) = (l.source, l.row, l.path) AND e.start IS NOT DISTINCT FROM l.start
     WHERE current AND len(cues) > 0 ORDER BY rank, e.row
@@ -34,12 +37,16 @@ CREATE TABLE texts AS WITH subtitled AS (
     SELECT clip_id, agreed(text) AS text FROM (FROM cut QUALIFY count(*) OVER (PARTITION BY part_id) = 1)
     JOIN entries USING (part_id) WHERE current AND text NOT NULL GROUP BY clip_id
 )
-SELECT clip_id, coalesce(stated.text, nullif(spoken.text, '')) AS text FROM stated FULL JOIN spoken USING (clip_id)
+SELECT clip_id, coalesce(stated.text, nullif(spoken.text, ''), nullif(transcripts.text, '')) AS text,
+       CASE WHEN stated.text NOT NULL OR spoken.text <> '' THEN 'source' WHEN transcripts.text <> '' THEN 'model'
+       END AS text_origin
+FROM stated FULL JOIN spoken USING (clip_id) FULL JOIN transcripts USING (clip_id)
 """
 _MINUTES = "CREATE OR REPLACE MACRO minutes(a, b) AS generate_series(floor(a / 60)::BIGINT, floor(b / 60)::BIGINT)"
 
 
 def make_texts(catalogue: Catalogue) -> None:
     """The table `texts`, by clip id. A row's text has no times, so it holds only where the row is one clip."""
+    catalogue.offer_table("transcripts", TRANSCRIPTS, schemas.TRANSCRIPTS)
     catalogue.rows(_MINUTES)
     catalogue.rows(_TEXTS)

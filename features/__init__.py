@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..corpus.lazy import exports
 
 if TYPE_CHECKING:
+    from .bag_transformer import BagOfWords
     from .declare import FeatureSet, contour, summaries
     from .descriptors import Descriptor
     from .extraction import extract
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from .transformer import FeatureExtractor
 
 __all__ = [
+    "BagOfWords",
     "Descriptor",
     "FeatureExtractor",
     "FeatureSet",
@@ -29,6 +31,7 @@ __all__ = [
 __getattr__ = exports(
     __name__,
     {
+        "bag_transformer": ["BagOfWords"],
         "declare": ["FeatureSet", "contour", "summaries"],
         "descriptors": ["Descriptor"],
         "extraction": ["extract"],

@@ -14,9 +14,7 @@ from numpy.typing import ArrayLike
 from ..corpus.audio import RATE, Samples, Span, from_array, span_of
 from ..corpus.errors import VoxmineError
 from .declare import FeatureSet
-from .extractor import column_names
-from .rows import Windows, cautions, measure_rows
-from .sets import feature_set
+from .rows import Meter, Windows, cautions, meter_for
 
 
 def extract(
@@ -31,6 +29,7 @@ def extract(
     step: float | None = None,
     pitch_range: tuple[float, float] | None = None,
     channel: int | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     threads: int = 1,
 ) -> pd.DataFrame:
     """Measure a file, or an array of any sample type at `sample_rate`, from `start` to `end` seconds.
@@ -39,15 +38,16 @@ def extract(
     `"lld"` gives the descriptors and `"deltas"` their deltas, a row every 10 ms indexed by the frame's centre.
     Values are float32, and NaN where undefined: pitch without a voice, or anything of under 10 ms.
     Channels are mixed unless `channel` (from 0) picks one. `threads` share audio of over a minute.
+    `encoder` is the hub name or the folder of the model for `features="whisper"`.
 
     >>> tone = np.sin(2 * np.pi * 220 * np.arange(16_000) / 16_000)
     >>> round(float(extract(tone, 16_000).loc[0, "F0semitoneFrom27.5Hz_sma3nz_amean"]))
     36
     """
-    chosen, windows = feature_set(features, pitch_range), Windows.of(window, step, level)
-    columns = _columns(chosen, level)
+    windows = Windows.of(window, step, level)
+    columns = _columns(meter := meter_for(features, level, windows, pitch_range, encoder))
     with opened_span(audio, sample_rate, start, end, channel) as span:
-        parts = list(measure_rows(span, chosen, level, windows, threads))
+        parts = list(meter.rows(span, threads))
     if level == "functionals" and not windows:
         return pd.DataFrame(parts[0].values, columns=columns.view(), copy=False)
     starts, ends = (np.concatenate([np.empty(0), *(getattr(p, side) for p in parts)]) for side in ("starts", "ends"))
@@ -85,5 +85,5 @@ def opened_span(
 
 
 @functools.lru_cache(maxsize=32)
-def _columns(features: FeatureSet, level: str) -> pd.Index:
-    return pd.Index(column_names(features, level))
+def _columns(meter: Meter) -> pd.Index:
+    return pd.Index(meter.names)

@@ -19,7 +19,7 @@ from .analysis import Spectrum
 from .declare import Contour, FeatureSet, contour
 from .extraction import opened_span
 from .frames import FRAME_RATE, HOP
-from .rows import measure_rows
+from .rows import meter_for
 from .sets import STANDARD, feature_set
 
 USUAL = ("F0", "F1frequency", "F2frequency", "F3frequency", "loudness")
@@ -46,7 +46,7 @@ def plot(
             )
         features = feature_set(FeatureSet("plot", tuple(chosen), ()), pitch_range)
         values = (
-            np.concatenate([rows.values for rows in measure_rows(span, features, "lld")])
+            np.concatenate([rows.values for rows in meter_for(features, "lld").rows(span, 1)])
             if chosen
             else np.empty((0, 0))
         )

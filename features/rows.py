@@ -1,7 +1,9 @@
 """The rows that a span of audio gives: one, one a window, or one a frame."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +11,11 @@ import numpy as np
 from ..corpus.audio import RATE, Span
 from ..corpus.errors import VoxmineError
 from .declare import FeatureSet
-from .extractor import extractor_for
+from .extractor import column_names, extractor_for
 from .frames import HOP
 from .jit import Matrix, Vector
+from .pretrained import DEFAULT_MODEL, WHISPER, find_model
+from .sets import feature_set
 from .threads import in_order
 
 _WINDOWS_AT_ONCE = 32
@@ -47,17 +51,50 @@ class Windows:
         return cls(round(window * RATE), round(step * RATE))
 
 
-def measure_rows(
-    span: Span, features: FeatureSet, level: str, windows: Windows | None = None, threads: int = 1
-) -> Iterator[Rows]:
-    """The rows of `span`, a bounded number at a time. A span shorter than the window is one window."""
-    extractor = extractor_for(features, level)
+@dataclass(frozen=True, eq=False)
+class Meter:
+    """The columns of a set; and `rows(span, threads, text=None)`, which gives a bounded number of them at a time."""
+
+    names: Sequence[str]
+    rows: Callable[..., Iterator[Rows]]
+
+
+def meter_for(
+    features: str | os.PathLike[str] | FeatureSet,
+    level: str = "functionals",
+    windows: Windows | None = None,
+    pitch_range: tuple[float, float] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
+) -> Meter:
+    """`encoder` is the model of the set `whisper`. A span shorter than the window is one window."""
+    if not (isinstance(features, str) and features.lower() == WHISPER):
+        if encoder:
+            raise VoxmineError(f"An encoder is for the set {WHISPER}. Choose that set, or leave out {encoder}.")
+        return _meter(feature_set(features, pitch_range), level, windows)
     if level != "functionals":
+        raise VoxmineError(f"The set {WHISPER} is pooled over time, and has no level {level!r}. Use windows instead.")
+    folder = find_model(encoder or DEFAULT_MODEL)
+    from .encoders import load_encoder
+
+    embed = load_encoder(folder)
+    return Meter(embed.names, _windowed(lambda part, _: next(embed([part])), windows))
+
+
+@functools.lru_cache(maxsize=32)
+def _meter(features: FeatureSet, level: str, windows: Windows | None) -> Meter:
+    extractor = extractor_for(features, level)
+
+    def frames(span: Span, threads: int, text: object = None) -> Iterator[Rows]:
         for first, (values,) in extractor.frames(span, threads=threads):
             starts = span.start + HOP * np.arange(first, first + len(values))
             yield Rows(starts, starts + HOP, values)
-    else:
-        yield from window_rows(span, lambda part, n: extractor.functionals(part, threads=n)[0], windows, threads)
+
+    functionals = _windowed(lambda part, threads: extractor.functionals(part, threads=threads)[0], windows)
+    return Meter(column_names(features, level), functionals if level == "functionals" else frames)
+
+
+def _windowed(measure: Callable[[Span, int], Vector], windows: Windows | None) -> Callable[..., Iterator[Rows]]:
+    return lambda span, threads, text=None: window_rows(span, measure, windows, threads)
 
 
 def window_rows(

@@ -148,7 +148,7 @@ def feature_set(features: str | os.PathLike[str] | FeatureSet, pitch: tuple[floa
         elif name.lower() in STANDARD:
             features = STANDARD[name.lower()]()
         else:
-            raise unknown("feature set", name, [*STANDARD, "a .toml file"])
+            raise unknown("feature set", name, [*STANDARD, "whisper", "a .toml file"])
     return features if pitch is None else _with_pitch(features, PitchRange(*pitch))
 
 

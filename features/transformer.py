@@ -8,8 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from .declare import FeatureSet
 from .extraction import opened_span
-from .extractor import column_names, extractor_for
-from .sets import feature_set
+from .rows import Meter, meter_for
 from .threads import in_order
 
 
@@ -26,30 +25,33 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         sample_rate: float | None = None,
         pitch_range: tuple[float, float] | None = None,
         channel: int | None = None,
+        encoder: str | None = None,
         threads: int = 1,
     ) -> None:
         self.features, self.sample_rate, self.pitch_range = features, sample_rate, pitch_range
-        self.channel, self.threads = channel, threads
+        self.channel, self.encoder, self.threads = channel, encoder, threads
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
-        feature_set(self.features, self.pitch_range)
+        self._meter()
         return self
+
+    def _meter(self) -> Meter:
+        return meter_for(self.features, pitch_range=self.pitch_range, encoder=self.encoder)
 
     def transform(self, X: Any) -> np.ndarray:
         """`X` is a sequence, a column, or an array [clip, sample]."""
-        chosen = feature_set(self.features, self.pitch_range)
-        extractor = extractor_for(chosen, "functionals")
+        meter = self._meter()
         clips = np.asarray(X) if hasattr(X, "shape") else X
         clips = clips[:, 0] if getattr(clips, "shape", ())[1:] == (1,) else clips
 
         def measure(clip: Any) -> np.ndarray:
             with opened_span(clip, self.sample_rate, None, None, self.channel) as span:
-                return extractor.functionals(span)[0]
+                return next(meter.rows(span, 1)).values[0]
 
-        return np.array(list(in_order(measure, clips, self.threads)), np.float32).reshape(-1, len(chosen.features))
+        return np.array(list(in_order(measure, clips, self.threads)), np.float32).reshape(-1, len(meter.names))
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        return np.array(column_names(feature_set(self.features)), object)
+        return np.array(self._meter().names, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,95 +1,122 @@
-"""Audio words: a codebook of typical frames, and a clip as the bag of the words nearest to its frames."""
+"""Audio words: typical frames, the words that are nearest to a frame, and one step of learning them."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..corpus.errors import VoxmineError
+from .frames import F32
+from .jit import IndexMatrix, Matrix, kernel
+from .nearest import Search
+from .warping import align
 
-_FAR = 4  # deviations; a value beyond counts as this far, so that no word is spent on a glitch
-_BATCH, _EPOCHS, _TRIES = 4096, 6, 4
-_MEMORY = 0.1  # the weight left to an epoch in the next, so that words do not freeze where they first fell
-_AT_ONCE = 256  # frames assigned together
+_TRIES = 4  # frames that compete to be the next word of a start
+_LEAST_VARIANCE = 0.1  # of a Gaussian word in any dimension, as a share of all words' mean
+_SOFT = 0.5  # the variance of a soft word's Gaussian, as a share of the distortion
 
 
 @dataclass(frozen=True)
-class Codebook:
-    """`words` [word, descriptor + 1] live where frames are standardised by `mean` and `deviation`."""
+class Tally:
+    """Of the frames that fell to each word: their `mass`, and their sums and sums of squares [word, dimension]."""
 
-    mean: np.ndarray
-    deviation: np.ndarray
-    words: np.ndarray
+    mass: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
 
-    def counts(self, frames: np.ndarray) -> np.ndarray:
-        """How many of `frames` [frame, descriptor] are nearest to each word."""
-        if frames.shape[1] != len(self.mean):
-            raise VoxmineError(
-                f"The codebook was built on {len(self.mean)} descriptors, and these frames have {frames.shape[1]}. "
-                "Use the feature set that it was built on."
-            )
-        nearest = _nearest(_standardised(frames, self.mean, self.deviation), self.words)
-        return np.bincount(nearest, minlength=len(self.words))
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.mass + other.mass, self.sums + other.sums, self.squares + other.squares)
 
 
-def bag(counts: np.ndarray) -> np.ndarray:
-    """Log weighting: `ln(1 + count)`."""
-    return np.log1p(counts, dtype=np.float32)
+@dataclass(frozen=True)
+class Words:
+    """`centres` and `variances` [word * states + state, dimension], learnt from `mass` frames each.
+
+    `gaussian` words compete by their likelihood, and others by their distance.
+    """
+
+    centres: np.ndarray
+    variances: np.ndarray
+    mass: np.ndarray
+    states: int
+    gaussian: bool = False
+
+    @classmethod
+    def at(cls, centres: np.ndarray, states: int) -> "Words":
+        return cls(centres, np.zeros_like(centres), np.zeros(len(centres), F32), states)
+
+    def __len__(self) -> int:
+        return len(self.centres) // self.states
+
+    @functools.cached_property
+    def variance(self) -> np.ndarray:
+        """Of frames about their words, in each dimension. Its sum is the distortion."""
+        return np.asarray(self.mass @ self.variances / max(self.mass.sum(), 1) + 1e-12)
+
+    @functools.cached_property
+    def _search(self) -> Search:
+        if not self.gaussian:
+            return Search(self.centres, -np.vecdot(self.centres, self.centres) / 2)
+        precisions = 1 / (self.variances + _LEAST_VARIANCE * (self.variance + self.variance.mean()))
+        biases = np.log(self.mass + 1) + np.sum(np.log(precisions) - self.centres**2 * precisions, axis=1) / 2
+        return Search(np.hstack([self.centres * precisions, -precisions / 2]), biases)
+
+    def nearest(self, frames: Matrix, count: int = 1, *, soft: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's `count` nearest words [frame, rank], with weights: 1 each, or if `soft` 1 in all.
+
+        Soft weights are Gaussian words' posteriors, and otherwise fall as a Gaussian of the distance.
+        """
+        if self.states > 1:
+            return align(frames, self.centres, self.states)[:, None], np.ones((len(frames), 1), F32)
+        words, scores = self._search(np.hstack([frames, frames**2]) if self.gaussian else frames, count)
+        if not soft:
+            return words, np.ones(words.shape, F32)
+        weights = np.exp((scores - scores[:, :1]) / F32(1 if self.gaussian else _SOFT * self.variance.sum()))
+        return words, weights / weights.sum(axis=1, keepdims=True)
+
+    def tally(self, frames: Matrix) -> Tally:
+        """A Gaussian's share of a frame is negligible beyond the first few."""
+        tally = Tally(np.zeros((len(self.mass), 1), F32), np.zeros_like(self.centres), np.zeros_like(self.centres))
+        words, weights = self.nearest(frames, 3 if self.gaussian else 1, soft=self.gaussian)
+        _add_up(frames, self.centres, words, weights, tally.mass, tally.sums, tally.squares)
+        return tally
+
+    def moved(self, tally: Tally, memory: float) -> "Words":
+        """Each word at the mean of its new frames and of its earlier ones, which keep the weight `memory`."""
+        earlier = F32(memory) * self.mass[:, None]
+        mass = np.maximum(earlier + tally.mass, F32(1e-6))
+        shift = tally.sums / mass
+        variances = np.maximum((earlier * self.variances + tally.squares) / mass - shift**2, 0)
+        return replace(self, centres=self.centres + shift, variances=variances, mass=mass[:, 0])
+
+    def weighed(self, tally: Tally) -> "Words":
+        """The words where they are, knowing how their frames lie about them."""
+        return replace(self, variances=tally.squares / np.maximum(tally.mass, 1), mass=tally.mass[:, 0])
 
 
-def word_names(size: int) -> list[str]:
-    return [f"word{number}" for number in range(size)]
+@kernel
+def _add_up(
+    frames: Matrix, centres: Matrix, words: IndexMatrix, weights: Matrix, mass: Matrix, sums: Matrix, squares: Matrix
+) -> None:
+    """Sums are taken from the word's centre, where float32 is precise."""
+    for t in range(len(frames)):
+        for rank in range(words.shape[1]):
+            word, weight = words[t, rank], weights[t, rank]
+            mass[word, 0] += weight
+            for d in range(frames.shape[1]):
+                away = frames[t, d] - centres[word, d]
+                sums[word, d] += weight * away
+                squares[word, d] += weight * away * away
 
 
-def train_codebook(frames: np.ndarray, size: int, seed: int) -> Codebook:
-    """Mini-batch k-means (Sculley 2010) on `frames` [frame, descriptor], from a k-means++ start."""
-    if len(frames) < size:
-        raise VoxmineError(
-            f"A codebook of {size:,} words needs as many frames, and there are {len(frames):,}. Use fewer."
-        )
-    defined = [column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1) for column in frames.T]
-    mean = np.array([column.mean(dtype=float) for column in defined], np.float32)
-    deviation = np.array([column.std(dtype=float) or 1 for column in defined], np.float32)
-    rng = np.random.default_rng(seed)
-    words = _spread_out(
-        _standardised(rng.choice(frames, min(10 * size, len(frames)), replace=False), mean, deviation), size, rng
-    )
-    counts = np.zeros(size)
-    for _ in range(_EPOCHS):
-        counts *= _MEMORY
-        for rows in np.array_split(rng.permutation(len(frames)), -(-len(frames) // _BATCH)):
-            batch = _standardised(frames[rows], mean, deviation)
-            nearest = _nearest(batch, words)
-            counts += np.bincount(nearest, minlength=size)
-            pulls = np.column_stack([np.bincount(nearest, column, size) for column in (batch - words[nearest]).T])
-            words += pulls / np.maximum(counts, 1)[:, None]
-    return Codebook(mean, deviation, words)
-
-
-def _spread_out(frames: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Each next word is the best of a few frames drawn by their squared distance from the words so far."""
-    norms, chosen, distances = np.vecdot(frames, frames), [], np.full(len(frames), 1e6)
+def spread_out(frames: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++: each next word is the best of a few frames drawn by their squared distance from the words so far."""
+    norms, across, chosen = np.vecdot(frames, frames), np.ascontiguousarray(-2 * frames.T), []
+    distances = np.full(len(frames), 4 * norms.max() + 1, F32)
     for _ in range(size):
-        total = np.cumsum(distances + 1e-12)
+        total = np.cumsum(distances + 1e-12, dtype=float)
         tried = total.searchsorted(rng.random(_TRIES) * total[-1])
-        left = np.clip(norms[tried, None] - 2 * frames[tried] @ frames.T + norms, 0, distances)
+        left = np.clip(frames[tried] @ across + norms + norms[tried, None], 0, distances)
         best = left.sum(axis=1).argmin()
         chosen.append(tried[best])
         distances = left[best]
     return frames[chosen]
-
-
-def _nearest(frames: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """The word with the greatest `frame . word - |word|² / 2`, which one matrix product gives."""
-    weights, ones = np.vstack([words.T, -0.5 * np.vecdot(words, words)]), np.ones((_AT_ONCE, 1), np.float32)
-    blocks = (frames[first : first + _AT_ONCE] for first in range(0, len(frames), _AT_ONCE))
-    return np.concatenate(
-        [np.empty(0, int), *((np.hstack([b, ones[: len(b)]]) @ weights).argmax(axis=1) for b in blocks)]
-    )
-
-
-def _standardised(frames: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    """An undefined value sits at the mean. One more column sets apart the unvoiced frames, which have many."""
-    scores = np.clip((frames - mean) / deviation, -_FAR, _FAR)
-    undefined = np.isnan(scores)
-    scores[undefined] = 0
-    return np.column_stack([scores, np.sqrt(undefined.sum(axis=1, dtype=np.float32))])

@@ -24,8 +24,11 @@ if TYPE_CHECKING:
     from .reporting import report
     from .running import run
     from .summarising import status
+    from .tabling import bags
+    from .transcribing import transcribe
 
 __all__ = [
+    "bags",
     "certify",
     "codebook",
     "demo",
@@ -46,6 +49,7 @@ __all__ = [
     "report",
     "run",
     "status",
+    "transcribe",
 ]
 __getattr__ = exports(
     __name__,
@@ -69,5 +73,7 @@ __getattr__ = exports(
         "reporting": ["report"],
         "summarising": ["status"],
         "running": ["run"],
+        "tabling": ["bags"],
+        "transcribing": ["transcribe"],
     },
 )

@@ -12,7 +12,7 @@ from ..corpus import schemas
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.recordings import Copy
+from ..corpus.recordings import Copy, copies_in
 from ..corpus.store import Location
 from ..learning.consensus import IMPORTED
 from ..learning.panel import Listening, Panel, Rules
@@ -134,7 +134,7 @@ def _clips(catalogue: Catalogue, numbers: np.ndarray, owners: np.ndarray) -> dic
 
 
 def _copies(copies: Iterable[tuple]) -> tuple[Copy, ...]:
-    return tuple(Copy(*copy) for copy in copies)
+    return copies_in(copies)
 
 
 def _range(evidence: Evidence) -> tuple[float, float]:

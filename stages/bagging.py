@@ -1,149 +1,135 @@
 """`codebook`: learn audio words from the stored descriptors, and give every clip its bag of them."""
 
-import functools
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ..corpus import schemas
+from ..corpus.attributes import Attribute
 from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.places import Places
-from ..corpus.settings import changed
-from ..corpus.store import Location, ShardWriter, Store
-from ..features.words import Codebook, bag, train_codebook, word_names
-from .compacting import compact
-from .engine import Engine, Job, run_job
-from .sets import BAGS, codebook_source, codebook_table, features_table, require_sets
+from ..corpus.settings import Bagging, changed
+from ..corpus.store import Location
+from ..corpus.texts import make_texts
+from ..features.codebooks import Draw, Sample, continued, documents_of, learn
+from .counting import load_codebook, make_bags, texts_have_changed
+from .engine import Engine
+from .sampling import surveying
+from .sets import BAGS, codebook_source, codebook_table, measured_sets, names_of, require_sets
 
-SIZE = 500  # words, unless there are under 20 frames for each
-_SAMPLE, _A_CLIP = 200_000, 100  # frames that train a codebook, and the most that a clip gives where there are enough
 _OUTGROWN = 4  # a codebook from a small sample is trained again once the corpus offers this many times more
-_COST_A_CELL = 1e-9  # seconds, for a frame and a word
+_TEXTS = 20_000  # that a vocabulary is drawn from
 
 
 @dataclass(frozen=True)
 class Bagged:
+    """`words` are a bag's columns: audio words, their n-grams, and the terms of texts."""
+
     words: int
     trained: bool
     new_bags: int
 
     def __str__(self) -> str:
-        return f"{self.words:,} audio words{', trained now' if self.trained else ''}; {self.new_bags:,} bags made now"
+        return f"{self.words:,} words{', trained now' if self.trained else ''}; {self.new_bags:,} bags made now"
 
 
 def codebook(
     corpus: Location,
     *,
-    size: int | None = None,
     descriptors_of: str | None = None,
-    seed: int | None = None,
+    update: bool = False,
     engine: Engine | None = None,
+    **options: Any,
 ) -> Bagged:
-    """Train the codebook if there is none for these settings, and make the bags that are missing."""
+    """Train the codebook if there is none for these settings, and make the bags that are missing.
+
+    `options` are the fields of `Bagging`; one that is left out keeps its recorded value. With `update`, the words
+    that there are go on learning, from the corpus as it is now.
+    """
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         source = require_sets(opened, [descriptors_of])[0] if descriptors_of else None
+        if source and source not in measured_sets(opened):
+            raise VoxmineError(f"The set {source} has no frames to make words of. Name one such as egemaps.")
         before = opened.settings.codebook
-        opened.record(codebook=changed(before, size=size, set=source, seed=seed))
+        opened.record(codebook=changed(before, set=source, **options))
         try:
-            trained = _train_if_needed(catalogue, engine)
+            descriptors = _descriptors_table(opened)
+            places = Places.of(catalogue, descriptors)
+            if opened.settings.codebook.text:
+                make_texts(catalogue)
+            trained = _train_if_needed(catalogue, places, names_of(opened, descriptors), update, engine)
         except VoxmineError:
             opened.record(codebook=before)
             raise
         shard = opened.log.shards(codebook_table(opened))[0]
-        words = len(load_codebook(opened.store, shard).words)
-        return Bagged(words, trained, _make_bags(catalogue, shard, words, engine))
+        words = len(load_codebook(opened.store, shard).names)
+        return Bagged(words, trained, make_bags(catalogue, places, shard, engine))
 
 
 def _descriptors_table(corpus: Corpus) -> str:
     table = f"descriptors/{codebook_source(corpus).key}"
     if not corpus.log.shards(table):
-        raise VoxmineError(f"{corpus} has no stored descriptors. Run `voxmine extract CORPUS --descriptors` first.")
+        raise VoxmineError(
+            f"{corpus} has no stored descriptors. Run `voxmine extract CORPUS --set egemaps --descriptors` first."
+        )
     return table
 
 
-def _train_if_needed(catalogue: Catalogue, engine: Engine | None) -> bool:
-    corpus, settings = catalogue.corpus, catalogue.corpus.settings.codebook
-    places = Places.of(catalogue, _descriptors_table(corpus))
+def _train_if_needed(
+    catalogue: Catalogue, places: Places, descriptors: Sequence[str], update: bool, engine: Engine | None
+) -> bool:
+    corpus, store = catalogue.corpus, catalogue.corpus.store
+    settings = Bagging(**{name: getattr(corpus.settings.codebook, name) for name in Bagging.__struct_fields__})
     # Clip ids are hashes, so their order is a random one that does not depend on how the shards fell.
-    clips = catalogue.query(
-        'SELECT number, least(("end" - start) * 100 // ?, 6000) AS n FROM clips ORDER BY clip_id', RATE
+    listed = catalogue.query('SELECT number, ("end" - start) * 100 // ? AS n FROM clips ORDER BY clip_id', RATE)
+    clips, frames = (column.to_numpy()[places.present[listed["number"].to_numpy()]] for column in listed.columns)
+    classes = _classes(catalogue, settings.per_class, clips) if settings.per_class else {"": slice(None)}
+    draws = {name: Draw.of(clips[rows], frames[rows], settings) for name, rows in classes.items()}
+    sql = f"SELECT text FROM texts SEMI JOIN clips USING (clip_id) WHERE text <> '' ORDER BY clip_id LIMIT {_TEXTS}"
+    texts = [text for (text,) in catalogue.rows(sql)] if settings.text else []
+    facts: dict[str, Any] = {
+        "sizes": [sum(draw.units for draw in draws.values()), len(texts)],
+        "classes": list(classes),
+        "clips": schemas.digest(len(clips), int(frames.sum())),
+    }
+    earlier = next(iter(corpus.log.shards(codebook_table(corpus))), None)
+    old = store.read_header(earlier) if earlier else {}
+    fitting = (
+        old.get("classes") == facts["classes"]
+        and np.all(np.multiply(old["sizes"], _OUTGROWN) >= facts["sizes"])
+        and not (settings.text and texts_have_changed(catalogue))
     )
-    numbers, frames = clips["number"].to_numpy(), clips["n"].to_numpy()
-    numbers, frames = numbers[places.present[numbers]], frames[places.present[numbers]]
-    wanted = int(min(max(_SAMPLE, 50 * (settings.size or 0)), frames.sum()))
-    earlier = corpus.log.shards(codebook_table(corpus))
-    if earlier and corpus.store.read_header(earlier[0])["frames"] * _OUTGROWN > wanted:
+    updating = update and earlier and (old["clips"] != facts["clips"] or not fitting)
+    if fitting and not updating:
         return False
-    each = next(most for most in (_A_CLIP << k for k in range(8)) if np.minimum(frames, most).sum() >= wanted)
-    chosen = numbers[: np.cumsum(np.minimum(frames, each)).searchsorted(wanted) + 1]
-    size = settings.size or max(2, min(SIZE, wanted // 20))
-    work = functools.partial(_train, corpus.store, codebook_table(corpus), size, each, settings.seed)
-    job = Job("codebook", 1, "codebooks", 10 * wanted * size * _COST_A_CELL, corpus)
-    for shards in run_job(engine, job, work, [places.take(chosen)]):
-        stale = [s for s in corpus.log.shards("features") if s.startswith(f"tables/features/{BAGS}-")]
-        corpus.log.commit(shards, corpus.log.shards("codebooks") + stale)
+    with surveying(corpus, places, settings, engine) as surveyor:
+        parts = {name: surveyor.drawn(draw) for name, draw in draws.items()}
+        sample = Sample(surveyor, parts, list(map(surveyor.whole, documents_of(clips, settings))), texts)
+        book = (
+            continued(load_codebook(store, earlier), surveyor, parts.get("", []), kept=False)
+            if earlier and updating
+            else learn(sample, descriptors, settings)
+        )
+    stale = [shard for shard in corpus.log.shards("features") if shard.startswith(f"tables/features/{BAGS}-")]
+    corpus.log.commit(store.write_record(codebook_table(corpus), book, facts), corpus.log.shards("codebooks") + stale)
     return True
 
 
-def _train(store: Store, table: str, size: int, each: int, seed: int, batch: Sequence[Places]) -> list[str]:
-    """On a worker: stream a spread of frames from each of the chosen clips, and cluster them."""
-    sample = {}
-    for positions, cells in batch[0].rows(store, "frames"):
-        for position, cell in zip(positions, cells, strict=True):
-            frames = schemas.matrix(cell.values)
-            sample[position] = frames[np.linspace(0, len(frames), min(each, len(frames)), endpoint=False, dtype=int)]
-    frames = np.concatenate([sample.pop(position) for position in sorted(sample)])
-    return store.write_arrays(table, asdict(train_codebook(frames, size, seed)), {"frames": len(frames)})
+def _classes(catalogue: Catalogue, name: str, clips: np.ndarray) -> dict[str, Any]:
+    """Which of `clips` have each trusted label, in the train split: so an export's test features know no test label."""
+    from ..corpus.splits import SPLITS, assign_splits
+    from .evidence import Evidence, attributes_in_use, declare_all
 
-
-@functools.lru_cache(maxsize=2)
-def load_codebook(store: Store, shard: str) -> Codebook:
-    return Codebook(**store.read_arrays(shard)[0])
-
-
-def _make_bags(catalogue: Catalogue, book: str, words: int, engine: Engine | None) -> int:
-    corpus, table = catalogue.corpus, features_table(catalogue.corpus, BAGS)
-    frames = Places.of(catalogue, _descriptors_table(corpus))
-    lacking = frames.present & ~Places.of(catalogue, table).present
-    lengths = catalogue.query('SELECT "end" - start AS length FROM clips ORDER BY number')["length"].to_numpy()
-    numbers = np.flatnonzero(lacking)
-    numbers = numbers[np.argsort(frames.shard[numbers], kind="stable")]
-    groups = np.split(numbers, np.flatnonzero(np.diff(frames.shard[numbers])) + 1) if len(numbers) else []
-    items = ((frames.shards[frames.shard[group[0]]], frames.row[group]) for group in groups)
-    cost = lengths[lacking].sum() / RATE * 100 * (words + 500) * _COST_A_CELL
-    job = Job("bags", len(numbers), "clips", cost, corpus)
-    work = functools.partial(_bags, corpus.store, book, table)
-    with corpus.log.committing() as commit:
-        for shards in run_job(engine, job, work, items, weight=lambda item: len(item[1])):
-            commit(shards)
-    compact(corpus, [table], engine)
-    return len(numbers)
-
-
-def _bags(store: Store, book: str, table: str, batch: Sequence[tuple[str, np.ndarray]]) -> list[str]:
-    """On a worker: the bags of the clips that start at the given rows of descriptor shards."""
-    words = load_codebook(store, book)
-    with ShardWriter(store, table, schemas.features_schema(word_names(len(words.words)))) as writer:
-        for shard, firsts in batch:
-            wanted = set(firsts.tolist())
-            for ids, group in itertools.groupby(enumerate(_stretches(store, shard)), key=lambda row: row[1][0]):
-                row, (_, frames) = next(group)
-                if row in wanted:
-                    counts = sum((words.counts(more) for _, (_, more) in group), words.counts(frames))
-                    columns = [*(schemas.text_array([text]) for text in ids), schemas.vectors(bag(counts)[None])]
-                    writer.add(pa.Table.from_arrays(columns, schema=writer.schema))
-    return writer.shards
-
-
-def _stretches(store: Store, shard: str) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
-    with store.parquet(shard) as file:
-        for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, use_threads=False)
-            ids = zip(rows["clip_id"].to_pylist(), rows["recording_id"].to_pylist(), strict=True)
-            yield from zip(ids, (schemas.matrix(cell.values) for cell in rows["frames"]), strict=True)
+    attribute: Attribute = declare_all(attributes_in_use(catalogue), [name])[0][0]
+    if attribute.kind != "class":
+        raise VoxmineError(f"{attribute.name} has no classes to make words for. Name an attribute that has.")
+    labels = Evidence(catalogue, attribute).labels().values[clips]
+    labels[assign_splits(catalogue)[clips] != SPLITS.index("train")] = None
+    if len(names := sorted(set(labels.tolist()) - {None})) < 2:
+        raise VoxmineError(f"Words per class need trusted labels of two classes of {attribute.name}. Import some.")
+    return {value: labels == value for value in names}

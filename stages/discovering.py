@@ -23,7 +23,7 @@ from .discovery import ClusterProposal, Discovery, Example, TermProposal
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, attributes_in_use, groups_of
 from .pooling import Layout, Sheet
-from .sets import BAGS, extracted_sets, feature_names, require_sets
+from .sets import BAGS, feature_names, learning_sets
 from .weak import circles
 
 FIELDS = ("tags", "title", "comments")
@@ -94,8 +94,7 @@ def discover(
         raise VoxmineError(f"The risk is {risk:g} and the seed {seed}. Give a share from 0.001, and a seed from 0.")
     opened, rng = Corpus(corpus), np.random.default_rng(seed)
     with Catalogue(opened) as catalogue:
-        used = require_sets(opened, sets) or extracted_sets(opened) or require_sets(opened, ["egemaps"])
-        layout = Layout(catalogue, used)
+        layout = Layout(catalogue, learning_sets(opened, sets))
         sample = _draw(catalogue, layout, rng, engine)
         known = _known_terms(catalogue)
         taken = {*RESERVED, *(attribute.key for attribute in attributes_in_use(catalogue))}

@@ -1,5 +1,6 @@
 """What a stage asks of an engine, and the engine that needs no cluster."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -87,15 +88,19 @@ def run_job(
     weight: Callable[[Item], float] = lambda _: 1,
     alone: bool = False,
     set_aside: Callable[[Item, Culprit], Result] | None = None,
+    progress: Progress | None = None,
 ) -> Iterator[Result]:
     """Do `work` on batches of `items`, or on each `alone`, showing progress. The weights add up to `job.amount`.
 
-    For a job with `patience`, `set_aside` gives the result for an item that crashes or hangs.
+    For a job with `patience`, `set_aside` gives the result for an item that crashes or hangs. Jobs that are
+    steps of one task share its `progress`.
     """
     if not job.amount:
         return
     batches: Iterable[Sequence[Item]] = _batches(items, weight, 0 if alone else batch_size(job))
-    with Progress(job.name, job.amount, job.unit, job.corpus) as progress:
+    with (
+        contextlib.nullcontext(progress) if progress else Progress(job.name, job.amount, job.unit, job.corpus) as shown
+    ):
         while batches:
             innocent: list[Sequence[Item]] = []
             for batch, result in (engine or InProcess()).map(job, work, batches):
@@ -106,7 +111,7 @@ def run_job(
                 if isinstance(result, Culprit) and set_aside:
                     innocent += [[*batch[: result.index], *batch[result.index + 1 :]]] * (len(batch) > 1)
                     batch, result = [batch[result.index]], set_aside(batch[result.index], result)
-                progress.advance(sum(map(weight, batch)))
+                shown.advance(sum(map(weight, batch)))
                 yield result
             batches = innocent
 

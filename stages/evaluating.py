@@ -20,7 +20,7 @@ from .engine import Engine, Job, run_job
 from .evaluation import Evaluation
 from .evidence import Evidence, attributes_in_use, declare_all
 from .pooling import Layout, Sheet
-from .sets import BAGS, extracted_sets, feature_names, require_sets
+from .sets import BAGS, WHISPER, feature_names, learning_sets
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +42,16 @@ def evaluate(
 ) -> Evaluation:
     """Cross-validate linear SVMs over speakers, on answers and imported labels and never on a model's.
 
-    The features are `sets` joined, or else the widest set that is extracted.
+    The features are `sets` joined, or else `whisper` or the widest set that is extracted.
     """
     if model.lower() not in MODELS:
         raise unknown("model", model, MODELS)
     opened = Corpus(corpus)
     with Catalogue(opened) as catalogue:
-        measured = [name for name in extracted_sets(opened) if name != BAGS] or require_sets(opened, ["egemaps"])
-        layout = Layout(
-            catalogue, require_sets(opened, sets) or [max(measured, key=lambda n: len(feature_names(opened, n)))]
-        )
         named, in_use = declare_all(attributes_in_use(catalogue), attributes)
+        usable = learning_sets(opened, sets := list(sets), named or in_use)
+        best = max(usable, key=lambda name: (name == WHISPER, name != BAGS, len(feature_names(opened, name))))
+        layout = Layout(catalogue, usable if sets else [best])
         speakers, active = Components.of(catalogue).of_clip, {}
         columns: dict[str, tuple[np.ndarray, Sequence[str] | None, str]] = {}
         for evidence in (Evidence(catalogue, attribute) for attribute in named or in_use):

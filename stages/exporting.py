@@ -27,7 +27,7 @@ from .evidence import Evidence, attributes_in_use
 from .pieces import divide, pieces_of, write_piece
 from .problems import Problem, name_problems
 from .rows import Shape, make_rows, store_labels
-from .sets import feature_names, features_table, measured_sets, require_sets
+from .sets import BAGS, asked_sets, feature_names, features_table, require_sets
 from .sieve import Sieve, among
 from .tallies import model_facts, tally
 
@@ -76,7 +76,11 @@ def export(
             raise VoxmineError(
                 f"{opened} has no clips. Run `voxmine extract`; `voxmine status --problems` says what failed."
             )
-        chosen = require_sets(opened, sets) or require_sets(opened, measured_sets(opened) * (format == "arff"))
+        chosen = require_sets(opened, sets) or require_sets(opened, asked_sets(opened) * (format == "arff"))
+        if anonymous and BAGS in chosen and opened.settings.codebook.text:
+            raise VoxmineError(
+                "These bags count the words that are said, and an anonymous export has no text. Leave them out."
+            )
         with drafting(target) as draft:
             split = assign_splits(catalogue)
             tested = (split == SPLITS.index("test")) & human_test

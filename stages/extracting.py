@@ -15,22 +15,25 @@ from ..corpus.activity import AUDIO, duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
-from ..corpus.recordings import Copy
+from ..corpus.recordings import copies_in
 from ..corpus.settings import Segment, changed
 from ..corpus.store import Location, Store
 from ..corpus.text import read_bytes, read_toml
 from ..features.declare import from_declaration
 from ..features.embedding import Embedder
+from ..features.pretrained import DEFAULT_MODEL, find_model
 from ..features.sets import STANDARD, feature_set
 from ..features.speech import check_detector, fetch_detector
 from .compacting import compact
 from .cutting import DETECTOR, Part
+from .embedding import embed_missing
 from .engine import SLOWEST_DISK, Culprit, Engine, Job, batch_size, run_job
 from .fingerprinting import FINGERPRINTS, fingerprints_table
-from .measuring import Outcome, Recipe, Recording, measure
+from .measuring import Outcome, Recipe, Recording, committed, measure
 from .problems import SET_ASIDE, Problem, extract_problems, name_problems
 from .reposts import find_reposts
-from .sets import BAGS, SetSpec, measured_sets
+from .sets import BAGS, DEFAULT, WHISPER, SetSpec, features_table, measured_sets
+from .visiting import store_model
 
 _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
 _SLOWEST, _LEAST_RATE = 30, 16_000  # times that cost; bytes a second
@@ -62,19 +65,22 @@ def extract(
     keep_reposts: bool | None = None,
     guess_speakers: bool | None = None,
     speaker_model: str | os.PathLike[str] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     retry: bool = False,
     engine: Engine | None = None,
 ) -> Extracted:
     """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
 
     `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
-    `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none. With `retry`, files that were
-    set aside for a crash or a hang are tried again.
+    `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none. `encoder` is the hub name or
+    the folder of the model for the set `whisper`, and adds that set. With `retry`, files that were set aside
+    for a crash or a hang are tried again.
     """
     with writing(corpus) as opened:
         record_extract(
             opened,
             sets,
+            encoder,
             segment=segment,
             descriptors=descriptors,
             pitch_range=pitch_range,
@@ -91,53 +97,53 @@ def extract(
         recipe = Recipe(opened.store, specs, settings, opened.cutting, fingerprints)
         if retry:
             opened.replace_table("aside", [])
-        new_clips, worked = _measure_missing(opened, recipe, engine)
+        outcomes = [_measure_missing(opened, recipe, engine)]
         compact(opened, [*recipe.tables, f"parts/{opened.cutting}", f"clips/{opened.cutting}"], engine)
         compact(opened, [fingerprints_table(opened)], engine, read_whole=True)
         reposts = 0 if settings.keep_reposts else find_reposts(opened, engine)
+        if WHISPER in settings.sets:
+            with Catalogue(opened) as catalogue:
+                outcomes.append(committed(opened, embed_missing(catalogue, engine)))
+            compact(opened, [features_table(opened, WHISPER)], engine)
+        rows = [problem._asdict() for problem in dict.fromkeys(p for outcome in outcomes for p in outcome.problems)]
+        opened.replace_table("problems", opened.store.write_shard("problems", schemas.PROBLEMS, rows))
         with Catalogue(opened) as catalogue:
             problems, extracted = extract_problems(catalogue), catalogue.count
             seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
-    name_problems(problems if worked else [])
+    name_problems(problems if any(outcome.shards or outcome.problems for outcome in outcomes) else [])
     if BAGS in settings.sets:
         from .bagging import codebook
 
         codebook(corpus, engine=engine)
-    return Extracted(extracted, seconds, new_clips, problems, reposts)
+    return Extracted(extracted, seconds, max(outcome.clips for outcome in outcomes), problems, reposts)
 
 
-def _measure_missing(corpus: Corpus, recipe: Recipe, engine: Engine | None) -> tuple[int, bool]:
-    """Returns the clips that were measured, and whether there was anything to do."""
-    clips, passing = 0, list[Problem]()
-    with Catalogue(corpus) as catalogue, corpus.log.committing() as commit:
+def _measure_missing(corpus: Corpus, recipe: Recipe, engine: Engine | None) -> Outcome:
+    with Catalogue(corpus) as catalogue:
         job, recordings = _plan(catalogue, recipe)
         if job.amount and recipe.settings.segment != "none":
             provide_detector(corpus)
         work, aside = functools.partial(measure, recipe), functools.partial(_set_aside, corpus.store)
-        for outcome in run_job(engine, job, work, recordings, weight=lambda each: each.seconds, set_aside=aside):
-            commit(outcome.shards)
-            clips += outcome.clips
-            passing += outcome.problems
-    rows = [problem._asdict() for problem in passing]
-    corpus.replace_table("problems", corpus.store.write_shard("problems", schemas.PROBLEMS, rows))
-    return clips, bool(job.amount)
+        outcomes = run_job(engine, job, work, recordings, weight=lambda each: each.seconds, set_aside=aside)
+        return committed(corpus, outcomes)
 
 
-def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **options: object) -> None:
+def record_extract(corpus: Corpus, sets: Iterable[Location], encoder: Location | None, **options: object) -> None:
     """Check the options, and then keep them. A set from a file is copied into `voxmine.toml`."""
     own, names = dict(corpus.settings.sets), list(corpus.settings.extract.sets)
     for name in [sets] if isinstance(sets, str) else [os.fspath(name) for name in sets]:
         if name.lower().endswith(".toml"):
             name, declaration = Path(name).stem, read_toml(name)
-            if name.lower() in (*STANDARD, BAGS):
+            if name.lower() in (*STANDARD, BAGS, WHISPER):
                 raise VoxmineError(f"A set of your own cannot be called {name!r}. Rename its file.")
             own[name] = declaration
             from_declaration(name, declaration)
         elif name not in own:
-            name = BAGS if name.lower() == BAGS else feature_set(name).name
+            name = name.lower() if name.lower() in (BAGS, WHISPER) else feature_set(name).name
         names.append(name)
-    if all(name == BAGS for name in names):
-        names += measured_sets(corpus)
+    names += [WHISPER] * bool(encoder)
+    if set(names) <= {BAGS, WHISPER} and set(names) != {WHISPER}:
+        names.append(DEFAULT)
     settings = corpus.settings.extract
     if options["channel"] == "mix":
         settings, options["channel"] = msgspec.structs.replace(settings, channel=None), None
@@ -147,6 +153,8 @@ def record_extract(corpus: Corpus, sets: Iterable[str | os.PathLike[str]], **opt
     feature_set("gemaps", settings.pitch_range)
     if BAGS in settings.sets and not settings.descriptors:
         raise VoxmineError("Bags are made from stored descriptors. Give --descriptors, or leave out the set bags.")
+    if encoder or (WHISPER in names and not settings.encoder):
+        settings = changed(settings, encoder=store_model(corpus.store, find_model(encoder or DEFAULT_MODEL)))
     corpus.record(extract=settings, sets=own)
 
 
@@ -157,8 +165,10 @@ def _store_speaker_model(corpus: Corpus, file: str | os.PathLike[str]) -> str:
     return name
 
 
-def fetch_models() -> Path:
-    """Fetch what a machine without a network will need, and return the folder that holds it."""
+def fetch_models(*, encoder: Location | None = None) -> Path:
+    """For a machine without a network: fetch the speech detector, or else an `encoder`, and return its folder."""
+    if encoder:
+        return find_model(encoder)
     path = fetch_detector()
     check_detector(path.read_bytes(), str(path))
     return path.parent
@@ -175,7 +185,7 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     tables = [f"done{number}" for number in range(len(recipe.tables))]
     for name, table in zip(tables, recipe.tables, strict=True):
         catalogue.offer_table(name, table, schemas.MEASURED)
-    lacking = " OR ".join(f"clip_id NOT IN (SELECT clip_id FROM {name})" for name in tables)
+    lacking = " OR ".join(f"clip_id NOT IN (SELECT clip_id FROM {name})" for name in tables) or "false"
     catalogue.offer_table("fingerprints", fingerprints_table(catalogue.corpus), FINGERPRINTS)
     fingerprinted = "recording_id IN (SELECT recording_id FROM fingerprints)" if recipe.fingerprints else "true"
     catalogue.rows(f"""
@@ -205,13 +215,12 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
     def recordings() -> Iterator[Recording]:
         # Recordings that fill a batch go first, the longest of them foremost, so that none holds up the end.
         rows = catalogue.stream(f"""
-            SELECT recording_id, copies, seconds, parts, clips, fingerprinted, {", ".join(tables)} FROM todo {joins}
-            ORDER BY greatest(seconds, {batch_size(job)}) DESC, position""")
+            SELECT recording_id, copies, seconds, parts, clips, {", ".join(["fingerprinted", *tables])}
+            FROM todo {joins} ORDER BY greatest(seconds, {batch_size(job)}) DESC, position""")
         for recording, copies, length, parts, clips, fingerprinted, *done in rows:
             in_order = sorted((Part(*part) for part in parts or []), key=lambda part: (part.start or 0, part.id))
             held = {table: ids or [] for table, ids in zip(recipe.tables, done, strict=True)}
-            paths = [Copy(*copy) for copy in copies]
-            yield Recording(recording, paths, length, in_order, clips or [], held, fingerprinted)
+            yield Recording(recording, copies_in(copies), length, in_order, clips or [], held, fingerprinted)
 
     return job, recordings()
 

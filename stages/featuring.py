@@ -1,19 +1,17 @@
 """`features`: measure files without a corpus."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..corpus.audio import RATE, Span
-from ..corpus.errors import VoxmineError
-from ..corpus.sheets import Block, format_of, write_sheet
+from ..corpus.sheets import Block, format_of, refuse_overwriting, write_sheet
 from ..corpus.spool import Spool
 from ..features.declare import FeatureSet
-from ..features.extractor import column_names
-from ..features.rows import Rows, Windows, measure_rows
-from ..features.sets import feature_set
+from ..features.pretrained import WHISPER
+from ..features.rows import Windows, meter_for
 from .engine import usable_cores
 from .inputs import Inputs
 from .problems import Problem, name_problems
@@ -43,30 +41,31 @@ def features(
     channel: int | None = None,
     columns: Mapping[str, str] | None = None,
     corpus: str | os.PathLike[str] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> Featured:
     """Write `file`, `start`, `end` and the features of each file or table row to `out`, a .parquet, .csv or .arff.
 
     A row that cannot be measured is kept, as NaN, and named. The set `bags` needs the `corpus` whose codebook it uses.
+    The set `whisper` is made by the `encoder`, a hub name or a folder, or else by the corpus's.
     """
     out, windows = os.fspath(out), Windows.of(window, step, level)
     format_of(out)
-    if any(os.path.realpath(source) == os.path.realpath(out) for source in sources):
-        raise VoxmineError(f"{out} is a source, and would be overwritten. Name another output.")
-    measure: Callable[[Span, int], Iterator[Rows]]
-    if isinstance(set, str) and set.lower() == "bags":
-        from .applying import bag_rows
+    refuse_overwriting(out, sources)
+    name = set.lower() if isinstance(set, str) else None
+    if name == "bags" or (name == WHISPER and corpus and not encoder):
+        from .applying import corpus_meter
 
-        names, measure = bag_rows(corpus, level, windows)
+        meter = corpus_meter(corpus, name, level, windows)
     else:
-        chosen = feature_set(set, pitch_range)
-        names, measure = column_names(chosen, level), lambda span, n: measure_rows(span, chosen, level, windows, n)
+        meter = meter_for(set, level, windows, pitch_range, encoder)
+    names = meter.names
     inputs, count = Inputs(sources, columns), 0
 
-    def spooled(span: Span, threads: int) -> tuple[np.ndarray, Spool]:
+    def spooled(span: Span, threads: int, text: str | None) -> tuple[np.ndarray, Spool]:
         """Rows wait for their turn in a spool, so that a long file's frames do not fill the memory."""
         times, values = [], Spool()
-        for rows in measure(span, threads):
+        for rows in meter.rows(span, threads, text):
             times.append(np.column_stack([rows.starts, rows.ends]) / RATE)
             values.append(rows.values)
         return np.concatenate([np.empty((0, 2)), *times]), values

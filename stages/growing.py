@@ -21,7 +21,7 @@ from .evidence import answers_spent, attributes_in_use, declare_all
 from .oracle import Oracle
 from .passes import Pass
 from .pooling import Layout
-from .sets import extracted_sets, require_sets
+from .sets import learning_sets, require_sets
 from .tallies import Tally, tally
 
 log = logging.getLogger(__name__)
@@ -79,8 +79,7 @@ def grow(
         with_ruled([*declared, *chosen], opened.settings.rules)  # refuses a rule about no attribute
         if not chosen:
             raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
-        used = require_sets(opened, settings.sets) or extracted_sets(opened) or require_sets(opened, ["egemaps"])
-        layout = Layout(catalogue, used)
+        layout = Layout(catalogue, learning_sets(opened, settings.sets, chosen))
         answerer = Oracle(catalogue, settings.oracle, chosen) if settings.oracle else None
         courses = [Course(catalogue, attribute, layout, settings, answerer) for attribute in chosen]
         for course in courses:
@@ -113,6 +112,6 @@ def retrain(corpus: Location, attributes: Sequence[Attribute], budget: int) -> N
     """For people who are answering now: bring these models and their queue up to date. No setting is recorded."""
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         settings = msgspec.structs.replace(opened.settings.grow, oracle=None, budget=budget)
-        layout = Layout(catalogue, require_sets(opened, settings.sets) or extracted_sets(opened))
+        layout = Layout(catalogue, learning_sets(opened, settings.sets, attributes))
         courses = [Course(catalogue, attribute, layout, settings, None) for attribute in attributes]
         Pass(catalogue, layout, courses, settings, None, None).run(_LIVE_QUEUE)

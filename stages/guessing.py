@@ -14,7 +14,7 @@ from ..corpus.store import Store
 from ..learning.ballots import Ballots
 from ..learning.blending import guess_with
 from ..learning.consensus import GUESSED_SPEAKER, METADATA, MODEL, ORIGIN_NAMES
-from ..learning.labeller import Labeller, Space, from_arrays, to_arrays
+from ..learning.labeller import RECORDS, Labeller, Space
 from ..learning.loop import Learner
 from ..learning.space import GROUP, Points
 from ..learning.spreading import spread
@@ -25,14 +25,12 @@ from .tallies import models_table
 
 
 def save_model(store: Store, attribute: Attribute, labeller: Labeller, facts: Mapping[str, Any]) -> str:
-    arrays, description = to_arrays(labeller)
-    return store.write_arrays(models_table(attribute), arrays, {"model": description, **facts})[0]
+    return store.write_record(models_table(attribute), labeller, facts)[0]
 
 
 @functools.lru_cache(maxsize=16)
 def load_model(store: Store, shard: str) -> Labeller:
-    arrays, header = store.read_arrays(shard)
-    labeller: Labeller = from_arrays(arrays, header["model"])
+    labeller: Labeller = store.read_record(shard, RECORDS)
     return labeller
 
 

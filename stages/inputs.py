@@ -50,9 +50,9 @@ class Inputs:
                         self._optional.add(id(row))
 
     def measure(
-        self, function: Callable[[Span, int], Result], *, channel: int | None, threads: int
+        self, function: Callable[[Span, int, str | None], Result], *, channel: int | None, threads: int
     ) -> Iterator[tuple[Listing, Result | None]]:
-        """Each row, in order, with `function(span, threads)`, or None if it failed. A file is decoded once."""
+        """Each row, in order, with `function(span, threads, text)`, or None if it failed. A file is decoded once."""
         by_file: dict[Path, list[int]] = {}
         for index, row in enumerate(self.rows):
             by_file.setdefault(row.path, []).append(index)
@@ -72,7 +72,7 @@ class Inputs:
         def of_row(row: Listing, audio: Audio) -> tuple[Result | None, list[tuple[str, str]]]:
             try:
                 span = span_of(row.name, audio.samples, row.start, row.end)
-                return function(span, inner), list(cautions(span, audio.rate, audio.damaged))
+                return function(span, inner, row.text), list(cautions(span, audio.rate, audio.damaged))
             except AudioError as error:
                 return None, [(error.reason, error.detail)]
 

@@ -11,7 +11,7 @@ from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import AudioError
 from ..corpus.places import Places
-from ..corpus.recordings import Copy
+from ..corpus.recordings import copies_in
 from ..learning.space import Scale
 from .agenda import Clip
 from .sets import extracted_sets, feature_names, features_table
@@ -52,7 +52,7 @@ def map_voices(catalogue: Catalogue, *, audio: bool) -> VoiceMap | None:
 
     catalogue.offer("mapped", pa.table({"number": numbers}))
     rows = catalogue.rows(_CLIPS)
-    clips = [Clip(*place, tuple(Copy(*copy) for copy in copies)) for _, *place, copies in rows]  # type: ignore[call-arg]
+    clips = [Clip(*place, copies_in(copies)) for _, *place, copies in rows]  # type: ignore[call-arg]
     starts, sounds = np.array([clip.start for clip in clips]), {}
     for index in _spread(points, starts <= max(_WITHIN * RATE, starts.min())) if audio else ():
         with contextlib.suppress(AudioError):

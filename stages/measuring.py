@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.audio import Span
+from ..corpus.corpus import Corpus
 from ..corpus.errors import AudioError
 from ..corpus.recordings import Copy, open_recording
 from ..corpus.settings import Extract
@@ -32,7 +33,7 @@ class Recording:
     """
 
     id: str
-    copies: list[Copy]
+    copies: Sequence[Copy]
     seconds: float
     parts: list[Part]
     clips: list[tuple[str, int, int]]
@@ -61,6 +62,17 @@ class Outcome:
     shards: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     clips: int = 0
+
+
+def committed(corpus: Corpus, outcomes: Iterable[Outcome]) -> Outcome:
+    """On the driver: commit each as it comes, and add them up. Of their shards, only the last ones are kept."""
+    total = Outcome()
+    with corpus.log.committing() as commit:
+        for outcome in outcomes:
+            commit(outcome.shards)
+            total.shards, total.clips = outcome.shards or total.shards, total.clips + outcome.clips
+            total.problems += outcome.problems
+    return total
 
 
 def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:

@@ -1,7 +1,7 @@
 """Dividing an export's rows into pieces, and what a worker does with one: add features and audio, and write it."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..corpus.errors import AudioError
 from ..corpus.export import LONGEST_AUDIO, encoded
 from ..corpus.formats import FORMATS, Plan
 from ..corpus.places import Places
-from ..corpus.recordings import Copy, open_recording
+from ..corpus.recordings import Copy, copies_in, open_recording
 from ..corpus.splits import SPLITS
 from ..corpus.store import Store
 from .problems import Problem
@@ -43,7 +43,7 @@ class Piece:
     owners: np.ndarray
     samples: np.ndarray
     places: list[Places]
-    copies: dict[str, list[Copy]] | None
+    copies: Mapping[str, Sequence[Copy]] | None
 
     @property
     def seconds(self) -> float:
@@ -85,7 +85,7 @@ def pieces_of(catalogue: Catalogue, names: dict[str, list[str]], places: list[Pl
             if audio:
                 catalogue.offer("wanted", rows.select(["recording_id"]))
                 paths = catalogue.rows("SELECT recording_id, copies FROM kept_at SEMI JOIN wanted USING (recording_id)")
-                copies = {recording: [Copy(*copy) for copy in each] for recording, each in paths}
+                copies = {recording: copies_in(each) for recording, each in paths}
             yield Piece(
                 name, rows.drop_columns("row_no"), owners, samples, [each.take(clips) for each in places], copies
             )
@@ -111,7 +111,7 @@ def _features(corpus: Store, piece: Piece, places: Places, width: int) -> np.nda
         return places.read(corpus, width)[np.argsort(piece.owners)]
     sums, weights = np.zeros((2, len(piece.rows), width))
     for clips, cells in places.rows(corpus, "values"):
-        values = schemas.matrix(cells)
+        values = schemas.matrix(cells, width)
         weight = np.isfinite(values) * piece.samples[clips, None].astype(float)
         np.add.at(sums, piece.owners[clips], np.where(weight > 0, values, 0) * weight)
         np.add.at(weights, piece.owners[clips], weight)
@@ -119,7 +119,7 @@ def _features(corpus: Store, piece: Piece, places: Places, width: int) -> np.nda
 
 
 def _audio(
-    rows: pa.Table, copies: dict[str, list[Copy]], channel: int | None, problems: list[Problem]
+    rows: pa.Table, copies: Mapping[str, Sequence[Copy]], channel: int | None, problems: list[Problem]
 ) -> Iterator[dict | None]:
     clips = rows.select(["clip_id", "recording_id", "source", "start", "end"]).to_pylist()
     for recording, group in itertools.groupby(clips, key=lambda clip: clip["recording_id"]):

@@ -49,8 +49,9 @@ def predict(
     sets, settings = list(dict.fromkeys(itertools.chain(*tables.values()))), opened.settings.extract
     measure, detector = measurer(opened, sets), None if settings.segment == "none" else detector_of(opened.store)
 
-    def clips_in(span: Span, _: int) -> list[tuple[int, int, list[np.ndarray]]]:
-        return [(a, b, measure(Span(span.whole, a, b))) for a, b in speech_in(span, detector, settings.segment)]
+    def clips_in(span: Span, _: int, text: str | None) -> list[tuple[int, int, list[np.ndarray]]]:
+        clips = list(speech_in(span, detector, settings.segment))
+        return [(a, b, measure(Span(span.whole, a, b), text if len(clips) == 1 else None)) for a, b in clips]
 
     inputs, frames = Inputs(sources, columns), []
     places = {id(row): place for place, row in enumerate(inputs.rows)}

@@ -18,13 +18,13 @@ from ..learning.consensus import EXPORTED_ORIGINS, NONE, Labels
 
 UNITS = ("clip", "recording", "speaker")
 KEY = "pseudonyms.key"
-_NAMING = ("source", "start", "end", "credit", "text")  # columns that lead back to the audio
+_NAMING = ("source", "start", "end", "credit", "text", "text_origin")  # columns that lead back to the audio
 _IDS = ("clip_id", "recording_id", "speaker")
 
 _CLIPS = """
 CREATE VIEW described AS
 SELECT number, "end" - start AS samples, clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end",
-       coalesce(speaker, voice) AS speaker, split, licence, credit, text,
+       coalesce(speaker, voice) AS speaker, split, licence, credit, text, text_origin,
        speaker IS NULL AND voice NOT NULL AS speaker_guessed,
        CASE WHEN speaker IS NULL THEN voice_confidence END AS speaker_confidence,
        several AS several_speakers, snr, clipping, bandwidth

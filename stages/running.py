@@ -7,9 +7,10 @@ from typing import Any
 
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
-from ..corpus.settings import FILE
+from ..corpus.settings import FILE, Bagging, changed
 from ..corpus.store import Location, Store
 from ..corpus.tables import read_table
+from ..features.pretrained import DEFAULT_MODEL
 from .bagging import Bagged, codebook
 from .engine import Engine
 from .evidence import attributes_in_use, declare_all
@@ -18,7 +19,7 @@ from .extracting import Extracted, extract, fetch_models
 from .growing import Growth, grow
 from .harvesting import SOURCE_OPTIONS, Harvested, harvest, locate
 from .reporting import Reported, report
-from .sets import BAGS, measured_sets
+from .sets import WHISPER, asked_sets, measured_sets
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,10 @@ _OPTIONS = {
         "keep_reposts",
         "guess_speakers",
         "speaker_model",
+        "encoder",
         "retry",
     ),
-    "codebook": ("size",),
+    "codebook": tuple(name for name in Bagging.__struct_fields__ if name != "seed"),
     "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
     "export": ("audio",),
 }
@@ -68,16 +70,14 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
     assert isinstance(harvested, Harvested)
     extracted = extract(corpus, **of("extract"))
     opened = Corpus(corpus)
-    bagged = (
-        codebook(corpus, **of("codebook")) if opened.settings.extract.descriptors and extracted.seconds >= 1 else None
-    )
+    framed = opened.settings.extract.descriptors and measured_sets(opened) and extracted.seconds >= 1
+    bagged = codebook(corpus, **of("codebook")) if framed else None
     with Catalogue(opened) as catalogue:
         wanted = options.get("attributes") or options.get("oracle") or attributes_in_use(catalogue)
     grown = grow(corpus, **of("grow")) if wanted and extracted.clips else None
     if not wanted:
         log.info("No labels are grown, since no attribute is named. Name one, as in --attribute emotion.")
-    sets = measured_sets(opened) + [BAGS] * (BAGS in opened.settings.extract.sets)
-    exported = export(corpus, f"{opened}/export", sets=sets, **of("export"))
+    exported = export(corpus, f"{opened}/export", sets=asked_sets(opened), **of("export"))
     return Run(harvested, extracted, bagged, grown, exported, report(corpus, audio=options.get("audio", True)))
 
 
@@ -85,6 +85,7 @@ def _check(corpus: Location, options: Mapping[str, Any]) -> None:
     """Mistakes in the last stages' options should not wait for hours of extraction to be found."""
     if stray := options.keys() - {name for names in _OPTIONS.values() for name in names}:
         raise TypeError(f"run() got an unexpected keyword argument {min(stray)!r}")
+    changed(Bagging(), **{name: options[name] for name in _OPTIONS["codebook"] if name in options})
     declared = Corpus(corpus).settings.attributes if Store.at(corpus).exists(FILE) else ()
     declare_all(declared, options.get("attributes", ()))
     if options.get("oracle"):
@@ -98,4 +99,6 @@ def prepare(corpus: Location, *sources: Location, **options: Any) -> dict[str, s
         locate(source)
     if not sources:
         Corpus(corpus)
+    if options.get("encoder") or WHISPER in map(str.lower, map(str, options.get("sets", ()))):
+        fetch_models(encoder=options.get("encoder") or DEFAULT_MODEL)
     return {} if options.get("segment") == "none" else {"VOXMINE_MODELS": str(fetch_models())}

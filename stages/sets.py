@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..corpus.attributes import Attribute, column_key
 from ..corpus.corpus import Corpus
 from ..corpus.errors import VoxmineError, listed
 from ..corpus.schemas import digest, names_in
+from ..corpus.settings import Bagging
+from ..features.pretrained import WHISPER
 
 if TYPE_CHECKING:
     from ..features.declare import FeatureSet
@@ -47,28 +50,39 @@ class SetSpec:
 
 
 def measured_sets(corpus: Corpus) -> list[str]:
-    """The sets that `extract` computes."""
-    return [name for name in corpus.settings.extract.sets if name != BAGS] or [DEFAULT]
+    """The sets of descriptors and functionals that `extract` computes."""
+    named = corpus.settings.extract.sets
+    own = [name for name in named if name not in (BAGS, WHISPER)]
+    return own or [DEFAULT] * (set(named) != {WHISPER})
+
+
+def asked_sets(corpus: Corpus) -> list[str]:
+    """All that `extract` computes."""
+    return measured_sets(corpus) + [name for name in (WHISPER, BAGS) if name in corpus.settings.extract.sets]
 
 
 def codebook_source(corpus: Corpus) -> SetSpec:
     """The set whose descriptors make the audio words."""
-    return SetSpec.of(corpus, corpus.settings.codebook.set or measured_sets(corpus)[0])
+    return SetSpec.of(corpus, corpus.settings.codebook.set or [*measured_sets(corpus), DEFAULT][0])
 
 
 def codebook_table(corpus: Corpus) -> str:
-    settings = corpus.settings.codebook
-    return f"codebooks/{digest(codebook_source(corpus).key, settings.size, settings.seed)}"
+    settings = [getattr(corpus.settings.codebook, name) for name in Bagging.__struct_fields__]
+    return f"codebooks/{digest(codebook_source(corpus).key, settings)}"
 
 
 def features_table(corpus: Corpus, name: str) -> str:
     if name == BAGS:  # bags belong to the very codebook that made them
         return f"features/{BAGS}-{digest(corpus.log.shards(codebook_table(corpus)))}"
+    if name == WHISPER:
+        return f"features/{WHISPER}-{digest(VALUES, corpus.settings.extract.encoder, corpus.settings.extract.channel)}"
     return f"features/{SetSpec.of(corpus, name).key}"
 
 
 def extracted_sets(corpus: Corpus) -> list[str]:
-    return [name for name in [*measured_sets(corpus), BAGS] if corpus.log.shards(features_table(corpus, name))]
+    return [
+        name for name in dict.fromkeys([*asked_sets(corpus), BAGS]) if corpus.log.shards(features_table(corpus, name))
+    ]
 
 
 def require_sets(corpus: Corpus, names: Iterable[str]) -> list[str]:
@@ -89,6 +103,22 @@ def require_sets(corpus: Corpus, names: Iterable[str]) -> list[str]:
     return chosen
 
 
+def learning_sets(corpus: Corpus, names: Iterable[str], attributes: Iterable[Attribute] = ()) -> list[str]:
+    """The given sets, or else all. Words that were learnt from an attribute's labels would flatter any test of it."""
+    chosen, taught = require_sets(corpus, names), column_key(corpus.settings.codebook.per_class.partition(":")[0])
+    barred = {BAGS} if any(attribute.key == taught for attribute in attributes) else set()
+    if barred.intersection(chosen):
+        raise VoxmineError(
+            f"The words of the bags were learnt from the labels of {taught}, so no model of it could be tested on "
+            "them. Choose another set, or run `voxmine codebook CORPUS --per-class ''`."
+        )
+    return chosen or [name for name in extracted_sets(corpus) if name not in barred] or require_sets(corpus, [DEFAULT])
+
+
 def feature_names(corpus: Corpus, name: str) -> list[str]:
-    with corpus.store.parquet(corpus.log.shards(features_table(corpus, name))[0]) as file:
+    return names_of(corpus, features_table(corpus, name))
+
+
+def names_of(corpus: Corpus, table: str) -> list[str]:
+    with corpus.store.parquet(corpus.log.shards(table)[0]) as file:
         return names_in(file.schema_arrow)

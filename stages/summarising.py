@@ -9,7 +9,7 @@ from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import AudioError, listed
 from ..corpus.lease import running
 from ..corpus.places import Places
-from ..corpus.recordings import Copy, intact
+from ..corpus.recordings import copies_in, intact
 from ..corpus.store import Location
 from ..harvest.addresses import without_secrets
 from .certificates import Certificate, certificate_of
@@ -103,8 +103,8 @@ def _changed_since(catalogue: Catalogue) -> list[Problem]:
     sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
     for recording, copies in catalogue.stream(sql + " ORDER BY position"):
         try:
-            if not any(Copy(*copy).stored for copy in copies):
-                intact(recording, [Copy(*copy) for copy in copies])
+            if not any(copy.stored for copy in copies_in(copies)):
+                intact(recording, copies_in(copies))
         except AudioError as error:
             problems.append(Problem(error.item, error.reason, error.detail))
     return problems
