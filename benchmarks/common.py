@@ -34,6 +34,39 @@ def load(path):
         return np.clip(audio.samples[:], -0.9999, 0.9999)
 
 
+class Labelled:
+    """From TABLE:ATTRIBUTE, where the table has the columns file, speaker and that attribute."""
+
+    def __init__(self, text):
+        import pandas as pd
+
+        table, name = text.rsplit(":", 1)
+        self.title, self.rows = f"{Path(table).parent.name}, {name}", pd.read_csv(table, dtype=str)
+        self.files = [Path(table).parent / file for file in self.rows.file]
+        self.classes, self.speakers = pd.factorize(self.rows[name])[0], pd.factorize(self.rows.speaker)[0]
+
+    def folds(self, repeats):
+        """The test clips of five folds that share no speaker, drawn so many times."""
+        dealt = (np.random.default_rng(seed).permutation(self.speakers.max() + 1) % 5 for seed in range(repeats))
+        return [folds[self.speakers] == fold for folds in dealt for fold in range(5)]
+
+    def uar(self, features_for, repeats):
+        """In per cent, of a linear SVM on `features_for(test)`, with no regard to who speaks."""
+        from sklearn.svm import SVC
+
+        from voxmine.learning.metrics import uar
+        from voxmine.learning.space import Scale
+
+        true, got = [], []
+        for test in self.folds(repeats):
+            features = features_for(test)
+            scores = Scale.of(features[~test])(features)
+            gram = (scores @ scores[~test].T).astype(float) / scores.shape[1]
+            svm = SVC(kernel="precomputed", class_weight="balanced").fit(gram[~test], self.classes[~test])
+            true, got = [*true, *self.classes[test]], [*got, *svm.predict(gram[test])]
+        return 100 * uar(np.array(true), np.array(got))
+
+
 def smile(name, level="functionals"):
     import opensmile
 

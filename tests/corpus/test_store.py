@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -136,11 +137,16 @@ def test_a_folder_with_other_things_is_refused(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
-def test_arrays_round_trip(tmp_path):
+def test_a_record_round_trips_and_only_the_kinds_that_are_expected_are_made(tmp_path):
+    kind = dataclasses.make_dataclass("Kind", ["arrays", "name"])
     with writing(tmp_path, create=True) as corpus:
-        (shard,) = corpus.store.write_arrays("m", {"a": np.eye(2, 3), "none": np.empty((0, 4))}, {"n": 1})
-        arrays, header = corpus.store.read_arrays(shard)
-    assert (arrays["a"].tolist(), arrays["none"].shape, header) == (np.eye(2, 3).tolist(), (0, 4), {"n": 1})
+        record = kind((np.eye(2, 3), np.empty((0, 4)), np.arange(3)), "x")
+        (shard,) = corpus.store.write_record("m", record, {"n": 1})
+        (eye, none, whole), name = vars(corpus.store.read_record(shard, [kind])).values()
+        assert (corpus.store.read_header(shard)["n"], name, none.shape) == (1, "x", (0, 4))
+        assert (eye.tolist(), whole.tolist(), whole.dtype) == (np.eye(2, 3).tolist(), [0, 1, 2], int)
+        with pytest.raises(KeyError, match="Kind"):
+            corpus.store.read_record(shard, [])
 
 
 def test_recording_settings_keeps_the_users_comments(tmp_path):

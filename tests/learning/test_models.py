@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from voxmine.corpus.attributes import Attribute
+from voxmine.corpus.records import from_table, to_table
 from voxmine.learning.instances import Bag
-from voxmine.learning.labeller import Labeller, Space, from_arrays, to_arrays
+from voxmine.learning.labeller import RECORDS, Labeller, Space
 from voxmine.learning.loop import Learner, ask_in_rounds, next_questions
 from voxmine.learning.metrics import calibration_error, ccc, uar
 from voxmine.learning.model import Pool, fit_model
@@ -179,7 +180,7 @@ def test_a_stored_model_guesses_the_same():
     features, truth = blobs(np.random.default_rng(0), 200)
     pool = pool_of(features[:, :15], features[:, 15:])
     model = fitted(pool, truth, 40)[0].model
-    loaded = from_arrays(*to_arrays(Labeller(Space((), ()), None, model))).alone
+    loaded = from_table(to_table(Labeller(Space((), ()), None, model), {}), RECORDS).alone
     for a, b in zip(*(vars(m.guess(pool.points, np.zeros(200, bool))).values() for m in (model, loaded)), strict=True):
         assert np.array_equal(a, b)
 

@@ -171,7 +171,7 @@ def test_shards_are_plain_parquet_that_holds_what_extract_returns(tmp_path):
     rows, expected = pd.read_parquet(descriptors), extract(long, RATE, level="lld")
     assert (rows.first_frame.tolist(), schemas.names_in(pq.read_schema(descriptors))) == ([0, 6000], list(expected))
     assert np.array_equal(np.stack(np.concatenate(rows.frames)), expected, equal_nan=True)
-    stages.codebook(corpus, size=8)
+    stages.codebook(corpus, size=8, word_frames=1)
     assert np.expm1(rows_of(corpus, sets=["bags"]).filter(like="word").to_numpy()).sum() == pytest.approx(6500, abs=0.1)
 
 
@@ -193,13 +193,13 @@ def test_descriptors_can_be_left_out_and_added_later(tmp_path, audio):
 
 def test_a_codebook_is_kept_until_its_settings_change_or_the_corpus_outgrows_it(tmp_path, audio, voices):
     corpus = built(tmp_path / "corpus", audio)
-    assert (stages.codebook(corpus).words, stages.codebook(corpus).trained) == (30, False)
-    with pytest.raises(VoxmineError, match="5,000 words needs as many frames"):
+    assert (stages.codebook(corpus).words, stages.codebook(corpus).trained) == (28, False)
+    with pytest.raises(VoxmineError, match="5,000 words needs 1,250 windows, one every 4 frames, and there are 150"):
         stages.codebook(corpus, size=5000)
     built(corpus, truth_of(voices).file[0])
-    assert vars(stages.codebook(corpus)) == {"words": 30, "trained": False, "new_bags": 1}
+    assert vars(stages.codebook(corpus)) == {"words": 28, "trained": False, "new_bags": 1}
     built(corpus, voices / "files.csv")
-    assert vars(stages.codebook(corpus)) == {"words": 500, "trained": True, "new_bags": 99}
+    assert vars(stages.codebook(corpus)) == {"words": 1000, "trained": True, "new_bags": 99}
 
 
 def test_a_users_own_set_is_kept_in_the_corpus(tmp_path, audio):

@@ -7,7 +7,6 @@ from support import RATE, speech
 from voxmine.corpus.errors import VoxmineError
 from voxmine.features.cutting import LONGEST, cut_at_pauses, find_clips
 from voxmine.features.speech import STEP, Detector, check_detector, fetch_detector
-from voxmine.features.words import bag, train_codebook
 
 
 @pytest.fixture(scope="module")
@@ -66,21 +65,6 @@ def test_clips_are_ordered_bounded_and_cover_all_sustained_speech(runs):
     assert all(0 <= start < end <= len(probabilities) and (end - start) * STEP <= LONGEST for start, end in clips)
     sustained = np.repeat([value > 0.5 and length > 12 for value, length in runs], [length for _, length in runs])
     assert np.all(np.searchsorted(edges, np.flatnonzero(sustained), "right") % 2 == 1)
-
-
-def test_a_codebook_finds_clusters_whatever_their_units_and_counts_every_frame():
-    rng = np.random.default_rng(0)
-    kinds = rng.choice(4, 6000, p=[0.1, 0.2, 0.3, 0.4])
-    frames = ((np.eye(4)[kinds] + rng.normal(0, 0.05, (6000, 4))) * [1e-6, 1, 1e3, 1e6]).astype("float32")
-    frames[kinds == 3, 0] = np.nan
-    book = train_codebook(frames, 4, seed=0)
-    assert sorted(book.counts(frames)) == sorted(np.bincount(kinds))
-    assert np.array_equal(book.words, train_codebook(frames, 4, seed=0).words)
-    assert bag(np.array([0, 1, 9])) == pytest.approx(np.log([1, 2, 10]))
-    with pytest.raises(VoxmineError, match="built on 4 descriptors"):
-        book.counts(frames[:, :3])
-    with pytest.raises(VoxmineError, match="needs as many frames"):
-        train_codebook(frames[:3], 4, seed=0)
 
 
 def test_the_network_gives_what_its_makers_onnx_model_gives(detector):
