@@ -73,7 +73,7 @@ def speed(folders):
     for folder in folders:
         clips = [extract(path, features="compare", level="lld").to_numpy() for path in audio_files(folder, 1100)]
         scaler = Scaler.of(map(moments_of, clips), "standard")
-        frames = np.concatenate([scaler(np.ascontiguousarray(clip), np.arange(65))[:, :-1] for clip in clips])
+        frames = np.concatenate([scaler(np.array(clip, order="C"), np.arange(65))[:, :-1] for clip in clips])
         train, test = frames[:TRAIN], frames[TRAIN : TRAIN + TEST]
         ours, theirs = BagOfWords(WORDS, scaling="none", **PLAIN), faiss.Kmeans(65, WORDS)
         learn = MiniBatchKMeans(WORDS, random_state=0)

@@ -1,4 +1,4 @@
-"""A codebook, and the bag that it makes of frames and their text (Schmitt and Schuller 2017)."""
+"""A codebook, and the bag that it makes of frames and their text (Schmitt and Schuller, section 33.2.4)."""
 
 import functools
 import os

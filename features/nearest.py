@@ -10,7 +10,7 @@ from .frames import F32
 from .jit import IndexMatrix, Matrix, Vector, helper, kernel
 
 _AT_ONCE = 250_000  # bounds, so that they stay in the processor's cache
-_LEFT_OUT = 0.012  # the share of the words' variance that the leading axes may miss
+_LEFT_OUT = 0.02  # the share of the words' variance that the leading axes may miss
 _SPENT = np.int32(-(2**31))
 
 
