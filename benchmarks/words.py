@@ -8,7 +8,6 @@ import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from common import Labelled, audio_files, print_header, print_row, seconds
@@ -29,7 +28,8 @@ OPTIONS = [
     *({"size": size} for size in (250, 2000)),
     *({"method": method} for method in ("em", "kmeans++", "random", "equidistant")),
     *({"scaling": scaling} for scaling in ("range", "none")),
-    {"per_class": True},
+    {"in folds": True},
+    {"in folds": True, "per_class": True},
     *({"split": split} for split in (1, 8)),
     {"groups": FAMILIES},
     *({"word_frames": frames} for frames in (1, 32)),
@@ -113,8 +113,8 @@ TASKS = {}
 
 
 def worth(options):
-    """The codebook is learnt anew in each fold, from the training speakers alone."""
-    name, rest = options.get("set", "egemaps"), {key: value for key, value in options.items() if key != "set"}
+    """As in a corpus, words are learnt from all clips, without labels; or `in folds`, from the training speakers."""
+    name, rest = options.get("set", "egemaps"), {k: v for k, v in options.items() if k not in ("set", "in folds")}
     scores = []
     for task, frames in TASKS.values():
 
@@ -122,7 +122,8 @@ def worth(options):
             model = BagOfWords(**rest).fit([clips[i] for i in np.flatnonzero(~test)], task.classes[~test])
             return model.transform(clips).toarray()
 
-        scores.append(task.uar(bags, repeats=1))
+        whole = None if "in folds" in options else bags(np.zeros(len(task.files), bool))
+        scores.append(task.uar(bags if whole is None else lambda _, whole=whole: whole, repeats=1))
     return scores
 
 
@@ -131,9 +132,8 @@ def options(texts):
         frames = {name: [extract(f, features=name, level="lld") for f in task.files] for name in ("egemaps", "compare")}
         TASKS[task.title] = task, frames
     print_header("UAR, %", *TASKS, "Mean")
-    with ProcessPoolExecutor() as pool:
-        for chosen, scores in zip(OPTIONS, pool.map(worth, OPTIONS), strict=True):
-            print_row(json.dumps(chosen), *(f"{score:.1f}" for score in (*scores, np.mean(scores))))
+    for chosen, scores in zip(OPTIONS, map(worth, OPTIONS), strict=True):
+        print_row(json.dumps(chosen), *(f"{score:.1f}" for score in (*scores, np.mean(scores))))
 
 
 if __name__ == "__main__":

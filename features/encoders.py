@@ -10,7 +10,8 @@ import transformers
 from torch.nn import functional
 
 from ..corpus.audio import RATE, Samples
-from .networks import best_device, by_pieces, inferring, load_network, placed
+from ..corpus.devices import best_device
+from .networks import by_pieces, inferring, load_network, placed
 from .pretrained import WHISPER
 
 _LAYERS = 6  # that are pooled, evenly spread

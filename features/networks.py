@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ import torch
 import transformers
 
 from ..corpus.audio import RATE, Samples
+from ..corpus.devices import one_thread
 from ..corpus.errors import VoxmineError, listed
 from .integers import Product, rounded
 from .pretrained import configuration
@@ -23,11 +23,6 @@ Result = TypeVar("Result")
 
 _LONGEST, _SHORTEST = 30 * RATE, 400  # samples that a network takes at once
 _NARROW = 128  # inputs; a layer with fewer is left as it is, since it costs little and would lose most
-
-
-def best_device() -> torch.device:
-    """Workers on one machine spread over its GPUs."""
-    return torch.device(f"cuda:{os.getpid() % torch.cuda.device_count()}" if torch.cuda.is_available() else "cpu")
 
 
 def load_network(folder: Path, kind: Any) -> tuple[Any, Any]:
@@ -116,11 +111,6 @@ def by_pieces(
 
 @contextlib.contextmanager
 def inferring(device: torch.device) -> Iterator[None]:
-    """On one thread, as workers are the unit of parallel work; on a GPU, with products in half precision."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode(), torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    """A GPU multiplies in half precision."""
+    with one_thread(), torch.inference_mode(), torch.autocast(device.type, torch.float16, device.type == "cuda"):
+        yield

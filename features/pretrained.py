@@ -1,7 +1,6 @@
 """Finding a pretrained model's files, by its name on the Hugging Face hub or in a folder. Nothing in them is run."""
 
 import functools
-import importlib.util
 import json
 import os
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..corpus.errors import VoxmineError, listed
+from ..corpus.extras import require_extra
 from ..corpus.text import read_bytes
 
 WHISPER = "whisper"
@@ -23,17 +23,13 @@ _FILES = (
 _LOADS_CODE = ("auto_map", "quantization_config", "transformers_weights", "attn_implementation")
 
 
-def require_extra() -> None:
-    if lacking := [name for name in _PACKAGES if not importlib.util.find_spec(name)]:
-        raise VoxmineError(
-            f"Embeddings and transcripts need {listed(lacking)}. "
-            "In voxmine's folder, install the extra: pip install '.[whisper]'"
-        )
+def require_whisper() -> None:
+    require_extra("whisper", "Embeddings and transcripts", *_PACKAGES)
 
 
 def find_model(name: str | os.PathLike[str], kinds: tuple[str, ...] = KINDS) -> Path:
     """The folder of a model of one of `kinds`. One from the hub is downloaded once, into the hub client's own cache."""
-    require_extra()
+    require_whisper()
     folder = Path(name).expanduser()
     if not folder.is_dir():
         folder = _downloaded(os.fspath(name))

@@ -9,7 +9,8 @@ import numpy as np
 import transformers
 
 from ..corpus.audio import RATE, Samples
-from .networks import best_device, by_pieces, inferring, load_network, placed
+from ..corpus.devices import best_device
+from .networks import by_pieces, inferring, load_network, placed
 
 _BATCH = {"cpu": 8, "cuda": 32}  # pieces
 _TOKENS = 20, 12, 440  # that a piece may have: at least, for each second, and at most; more are a model in a loop

@@ -16,7 +16,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.errors import AudioError, VoxmineError
 from ..corpus.recordings import Copy, copies_in, open_recording
 from ..corpus.store import Store
-from ..features.pretrained import configuration, model_files, require_extra
+from ..features.pretrained import configuration, model_files, require_whisper
 from .engine import Job
 from .problems import Problem
 
@@ -45,7 +45,7 @@ def plan_visits(
         CREATE OR REPLACE TABLE visited AS FROM (FROM clips WHERE {condition}) ANTI JOIN aside USING (recording_id)""")
     count, seconds = catalogue.rows(f'SELECT count(*), coalesce(sum("end" - start), 0) / {RATE} FROM visited')[0]
     if count:
-        require_extra()
+        require_whisper()
     rows = catalogue.stream(f"""
         SELECT recording_id, copies, clips FROM (
             SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips, min(number) AS first
@@ -90,7 +90,7 @@ def store_model(store: Store, folder: Path) -> str:
 
 def stored_folder(store: Store, name: str) -> Path:
     """The corpus's copy, or from an object store this machine's copy of that."""
-    require_extra()
+    require_whisper()
     if not store.exists(f"{name}/{_LAST}"):
         raise VoxmineError(f"{store}/{name} has gone. Give that model again, as in `voxmine extract --encoder NAME`.")
     if store.local:

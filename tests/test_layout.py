@@ -35,7 +35,7 @@ def test_a_folder_imports_only_what_it_may(folder):
     assert {name for level, name in found if level == 2} <= MAY_IMPORT[folder]
     outside = {name for level, name in found if level == 0}
     assert not outside & {"voxmine", "pickle", "opensmile", "faiss"}
-    assert folder == "features" or not outside & {"torch", "transformers"}
+    assert folder in ("corpus", "features", "learning") or not outside & {"torch", "transformers"}
     assert folder == "cluster" or not outside & {"dask", "distributed", "cloudpickle"}
 
 
