@@ -51,7 +51,7 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     name = _STAGES.get(command, command)
     positional = [arguments.pop("corpus")] if "corpus" in arguments and command != "features" else []
     positional += arguments.pop("sources", []) if command != "forget" else []
-    if command not in _HEAVY:
+    if command not in _HEAVY and not (command == "predict" and "model" in arguments):
         return getattr(stages, name)(*positional, **arguments)
     from .engines import engine_from
 

@@ -9,6 +9,7 @@ ANYWHERE = (
     f"{SOURCES}; a URL; or a search such as ytsearch20:WORDS, archive:QUERY, commons:TITLE or librivox:genre=NAME"
 )
 SYSTEMS = ["slurm", "pbs", "sge", "lsf", "htcondor"]
+MODELS = "svm, knn, bayes, forest, mlp, hmm, lstm or end-to-end, with parameters as in svm:kernel=gaussian,select=0.1"
 SETS = "egemaps, gemaps, compare, is12, bags, whisper, or a .toml file that declares a set"
 
 
@@ -149,6 +150,16 @@ def answers(budget: str) -> Callable[[Parser], None]:
     return add
 
 
+def smooth(p: Parser) -> None:
+    text = "smooth a decoder's classes along each recording (default: for hmm only)"
+    p.add_argument("--smooth", action=argparse.BooleanOptionalAction, help=text)
+
+
+def predict(p: Parser) -> None:
+    p.add_argument("--model", metavar="NAME", help=f"{MODELS}; learnt now, unless it is grow's (the default)")
+    p.add_argument("--over-time", action="store_true", help="a row for every 40 ms, from lstm or end-to-end")
+
+
 def grow(p: Parser) -> None:
     attributes(p)
     answers("the corpus's total of answers, over all attributes")(p)
@@ -163,6 +174,8 @@ def grow(p: Parser) -> None:
         action=argparse.BooleanOptionalAction,
         help="let unlabelled clips teach, where that helps (default: yes)",
     )
+    p.add_argument("--model", metavar="NAME", help=f"what labels: gp (the default), {MODELS}")
+    smooth(p)
     seed(p)
 
 
@@ -306,7 +319,10 @@ def certify(p: Parser) -> None:
 def evaluate(p: Parser) -> None:
     attributes(p)
     sets("join these sets' features (default: whisper, or else the widest extracted)")(p)
-    p.add_argument("--model", metavar="NAME", help="svm")
+    p.add_argument("--model", action="append", metavar="NAME", help=f"{MODELS} (default: svm); several make a table")
+    p.add_argument("--table", action="store_true", help="try each model on each set (default: all on all)")
+    p.add_argument("--labels", type=positive, metavar="N", help="learn from only so many labelled clips")
+    smooth(p)
     seed(p)
 
 

@@ -2,14 +2,21 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from .errors import VoxmineError
 from .schemas import ARRAYS
+from .sheets import replacing
+from .text import read_bytes
+
+Built = TypeVar("Built")
 
 
 def to_table(record: object, header: Mapping[str, Any]) -> pa.Table:
@@ -50,6 +57,24 @@ def from_table(table: pa.Table, kinds: Iterable[type]) -> Any:
         return named[description["record"]](**{name: build(value) for name, value in description["fields"].items()})
 
     return build(header_of(table.schema)["model"])
+
+
+def write_record(path: str | os.PathLike[str], record: object, header: Mapping[str, Any]) -> None:
+    """As a file of its own."""
+    with replacing(os.fspath(path)) as file:
+        pq.write_table(to_table(record, header), file)
+
+
+def read_record(
+    path: str | os.PathLike[str], kinds: Iterable[type], build: Callable[[Any, dict[str, Any]], Built], expected: str
+) -> Built:
+    """`build` of the record and the header. `expected` says what the file should be, and how to get one."""
+    data = read_bytes(path)
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        return build(from_table(table, kinds), header_of(table.schema))
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError, AttributeError):
+        raise VoxmineError(f"{path} is not {expected}.") from None
 
 
 def header_of(schema: pa.Schema) -> dict[str, Any]:

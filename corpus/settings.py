@@ -12,6 +12,7 @@ from .text import decode, parse_toml
 
 FILE = "voxmine.toml"
 FORMAT = 1
+DEFAULT_MODEL = "gp"  # grow's own, a Gaussian process
 REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
 _CHOICES = (
     "licence",
@@ -119,6 +120,8 @@ class Grow(_Section, frozen=True):
     target: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
     strategy: Literal["coverage", "margin", "random"] = "coverage"
     self_training: bool = True
+    model: str = DEFAULT_MODEL
+    smooth: bool | None = None
     seed: Count = 0
 
 

@@ -65,6 +65,12 @@ class Codebook:
         """How often each audio term occurs in `frames` [frame, descriptor]. The counts of whole minutes add up."""
         return next(self._window_counts(frames, np.array([[0, len(frames)]])))
 
+    def sequence(self, frames: np.ndarray) -> np.ndarray:
+        """The nearest word of each book, in the order of time [unit, book]."""
+        units = units_of(frames, self.settings.word_frames)
+        nearest = (book.words.nearest(self.scaler(units, book.columns))[0] // book.words.states for book in self.books)
+        return np.hstack(list(nearest))
+
     def window_bags(self, frames: np.ndarray, windows: np.ndarray) -> Iterator[np.ndarray]:
         """The bags of `windows` [window, 2], each a first frame and the one after its last, in the order of time."""
         return map(self.bag, self._window_counts(frames, windows), (windows[:, 1] - windows[:, 0]).tolist())

@@ -8,7 +8,7 @@ from .model import Calibration, Expansion, Model
 from .outcomes import Outcomes
 from .process import Kernel
 from .space import Basis, Points, Scale
-from .targets import Classes, Numbers, Tags
+from .targets import Classes, Numbers, Tags, Target
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Labeller:
     space: Space
     together: Model | Blend | None
     alone: Model | Blend
+
+    @property
+    def target(self) -> Target:
+        return self.alone.target
 
 
 RECORDS = (

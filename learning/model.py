@@ -158,8 +158,7 @@ def fit_model(
     support = points if len(expansions) > 1 else points[:count]
     unseen = [scores[0][turn, np.arange(count)] for turn in turns]
     skill = skill_of(unseen[0], targets)
-    trust = float(np.clip(0.5 + (skill - INFORMED) / 2, 0, 1))
-    model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust)
+    model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust_of(skill))
     of_pool = every[-1][np.argsort(order)]
     guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
     honest = of_pool.copy()
@@ -225,6 +224,10 @@ def familiarity(nearest: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """1 for a point as near to the labelled ones as they are to each other, and falling beyond that."""
     median, far = usual
     return np.exp(-0.5 * (np.maximum(nearest - far, 0) / (2 * max(far - median, 0.1 * far, 1e-3))) ** 2)
+
+
+def trust_of(skill: float) -> float:
+    return float(np.clip(0.5 + (skill - INFORMED) / 2, 0, 1))
 
 
 def skill_of(scores: np.ndarray, targets: np.ndarray) -> float:

@@ -5,70 +5,19 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MultiOutputMixin, clone
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..corpus.errors import VoxmineError, unknown
-from .metrics import ccc, uar
-from .svm import LinearSVM
+from ..corpus.errors import VoxmineError
+from .columns import Column, columns_of, mean_score
+from .svm import SVM
 
 _FOLDS = 3
-
-
-@dataclass(frozen=True)
-class _Column:
-    """One target as class numbers, or as standard scores. `classes` is None for a number."""
-
-    codes: np.ndarray
-    classes: np.ndarray | None
-    mean: float = 0.0
-    deviation: float = 1.0
-
-    @classmethod
-    def of(cls, values: pd.Series, *, numeric: bool) -> "_Column":
-        if values.isna().all():
-            raise VoxmineError(f"Target {values.name!r} has no label at all. Label some rows, or leave it out.")
-        if numeric:
-            numbers = values.to_numpy(float, na_value=np.nan)
-            mean, deviation = np.nanmean(numbers), np.nanstd(numbers) or 1.0
-            return cls((numbers - mean) / deviation, None, mean, deviation)
-        codes, classes = pd.factorize(values, sort=True)
-        return cls(np.where(codes < 0, np.nan, codes), np.asarray(classes.infer_objects()))
-
-    def fit(self, estimator: Any, X: np.ndarray, rows: np.ndarray) -> Any:
-        """On those of `rows` that have a label, or if none has, on all that do."""
-        rows = rows[~np.isnan(self.codes[rows])]
-        rows = rows if len(rows) else np.flatnonzero(~np.isnan(self.codes))
-        y = self.codes[rows] if self.classes is None else self.codes[rows].astype(int)
-        return (DummyClassifier() if self.classes is not None and np.ptp(y) == 0 else clone(estimator)).fit(X[rows], y)
-
-    def estimate(self, model: Any, X: np.ndarray) -> np.ndarray:
-        """[row, class] with a column for every class, whichever the model has seen; or [row, 1] for a number."""
-        if self.classes is None:
-            return np.asarray(model.predict(X))[:, None]
-        if not hasattr(model, "predict_proba"):
-            return np.eye(len(self.classes))[model.predict(X)]
-        estimates = np.zeros((len(X), len(self.classes)))
-        estimates[:, model.classes_] = model.predict_proba(X)
-        return estimates
-
-    def given(self, values: pd.Series) -> np.ndarray:
-        """True labels in the same form, zero where missing."""
-        if self.classes is None:
-            return np.nan_to_num((values.to_numpy(float, na_value=np.nan) - self.mean) / self.deviation)[:, None]
-        return (pd.Index(self.classes).get_indexer(values)[:, None] == np.arange(len(self.classes))).astype(float)
-
-    def values(self, estimates: np.ndarray) -> np.ndarray:
-        return (
-            self.mean + self.deviation * estimates[:, 0] if self.classes is None else self.classes[estimates.argmax(1)]
-        )
 
 
 class _MultiTarget(MultiOutputMixin, BaseEstimator):
@@ -79,17 +28,20 @@ class _MultiTarget(MultiOutputMixin, BaseEstimator):
         X, table = validate_data(self, X, ensure_all_finite=False), pd.DataFrame(Y)
         if len(X) != len(table):
             raise VoxmineError(f"X has {len(X)} rows and Y has {len(table)}. Give each row its labels, or None.")
-        wanted = [self.numeric] if isinstance(self.numeric, str | int) else list(self.numeric)
-        if strays := [name for name in wanted if name not in [*table, *range(table.shape[1])]]:
-            raise unknown("numeric target", str(strays[0]), map(str, table))
-        numeric = [name in wanted or i in wanted for i, name in enumerate(table)]
-        self.columns_ = [_Column.of(table.iloc[:, i], numeric=number) for i, number in enumerate(numeric)]
+        self.columns_ = columns_of(table, self.numeric)
         self.classes_ = [column.classes for column in self.columns_]
         self.names_ = list(Y.columns) if isinstance(Y, pd.DataFrame) else None
         if isinstance(self.estimator, list | tuple):
             return X, table, list(self.estimator)
         plain = self.estimator is None
-        return X, table, [LinearSVM(numeric=number) if plain or number else self.estimator for number in numeric]
+        return (
+            X,
+            table,
+            [
+                SVM(complexity=0.01, numeric=not c.width) if plain or not c.width else self.estimator
+                for c in self.columns_
+            ],
+        )
 
     def _checked(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "columns_")
@@ -103,12 +55,7 @@ class _MultiTarget(MultiOutputMixin, BaseEstimator):
         return Y[self.names_] if self.names_ and isinstance(Y, pd.DataFrame) else pd.DataFrame(Y)
 
     def _score(self, Y: Any, predicted: Any) -> float:
-        scores = []
-        for i, column in enumerate(self.columns_):
-            expected, got = self._ordered(Y).iloc[:, i], pd.DataFrame(predicted).iloc[:, i].to_numpy()
-            if (known := expected.notna().to_numpy()).any():
-                scores.append((ccc if column.classes is None else uar)(expected.to_numpy()[known], got[known]))
-        return float(np.mean(scores))
+        return mean_score(self.columns_, self._ordered(Y), predicted)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -218,7 +165,7 @@ class OracleTargets(_MultiTarget):
         return self._score(Y, self.predict(X, Y))
 
 
-def _out_of_fold(column: _Column, estimator: Any, X: np.ndarray, groups: Any) -> np.ndarray:
+def _out_of_fold(column: Column, estimator: Any, X: np.ndarray, groups: Any) -> np.ndarray:
     """Estimates for every row from models that have not seen it, since estimates are what a chain meets later."""
     groups = np.arange(len(X)) if groups is None or len(np.unique(groups)) < 2 else groups
     estimates = np.zeros((len(X), 1 if column.classes is None else len(column.classes)))

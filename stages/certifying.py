@@ -101,7 +101,7 @@ class _Auditor:
         drawn = self.catalogue.query(sql, model).take(self.clips)
         self.ids, self.order = drawn["clip_id"].combine_chunks(), np.argsort(drawn["key"].to_numpy())
         self.confidence, self.owners = self.frozen.confidence[self.clips], evidence.owners[self.clips]
-        self.target = load_model(self.catalogue.corpus.store, model).alone.target
+        self.target = load_model(self.catalogue.corpus.store, model).target
         now = evidence.labels()
         settled = (now.trusted | now.tied | evidence.skipped)[self.clips]
         self.answers = dict(zip(self.owners[settled].tolist(), now.values[self.clips][settled], strict=True))

@@ -57,7 +57,8 @@ class Course:
         ]
         tables = [features_table(catalogue.corpus, name) for name in self.layout.sets]
         settings, weak = (self.settings.seed, self.settings.self_training), [self.weak.key] if self.weak else []
-        return schemas.digest(sums, tables, len(self.layout.order), *settings, *weak)
+        model = self.settings.model, self.settings.smooth
+        return schemas.digest(sums, tables, len(self.layout.order), *model, *settings, *weak)
 
     @property
     def asking(self) -> str:

@@ -73,6 +73,7 @@ def erase(catalogue: Catalogue, marks: pa.Table, sources: Sequence[Source]) -> N
             store, shard, filters.get(shard.split("/")[1]) or _among(recording_id=touched, original=touched)
         )
         added, removed = added + (kept or []), removed + [shard] * (kept is not None)
+    store.remove(store.files("checkpoints"))
     log.commit(added, removed)
     corpus.record(sources=[source for source in corpus.settings.sources if source not in sources])
 

@@ -1,6 +1,5 @@
 """`evaluate`: how well the corpus's trusted labels are predicted for speakers that no model has seen."""
 
-import functools
 import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,26 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..corpus.attributes import Attribute, tags_in
+from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.errors import VoxmineError, unknown
+from ..corpus.errors import VoxmineError
 from ..corpus.splits import Components
 from ..corpus.store import Location
+from ..learning.decoders import DECODERS, decoder_for
 from ..learning.metrics import ccc, interval, mae, uar
-from ..learning.trial import METHODS, PARTS, Trial, speaker_folds, try_fold
-from .engine import Engine, Job, run_job
-from .evaluation import Evaluation
+from ..learning.svm import SVM
+from ..learning.targets import Classes, Numbers, Tags
+from ..learning.trial import METHODS, PARTS
+from .engine import Engine
+from .evaluation import Comparison, Evaluation
 from .evidence import Evidence, attributes_in_use, declare_all
-from .pooling import Layout, Sheet
+from .feeding import Candidate, suits
+from .pooling import Layout
 from .sets import BAGS, WHISPER, feature_names, learning_sets
+from .studying import Outcome, Study, Subject
 
 log = logging.getLogger(__name__)
 
-MODELS = ("svm",)
-MOST_CLIPS, MOST_TAGS = 4000, 20
+MOST_TAGS = 20
 _LEAST_SPEAKERS = 3
-_COST = 2e-6  # seconds, for a fold, a target and the square of the clips
 
 
 @rereading
@@ -36,111 +38,127 @@ def evaluate(
     *,
     attributes: Iterable[str | Attribute] = (),
     sets: Iterable[str] = (),
-    model: str = "svm",
+    model: str | Iterable[str] = (),
+    table: bool = False,
+    labels: int | None = None,
+    smooth: bool | None = None,
     seed: int = 0,
     engine: Engine | None = None,
-) -> Evaluation:
-    """Cross-validate linear SVMs over speakers, on answers and imported labels and never on a model's.
+) -> Evaluation | Comparison:
+    """Cross-validate a `model` over speakers, on answers and imported labels and never on a model's.
 
-    The features are `sets` joined, or else `whisper` or the widest set that is extracted.
+    Its features are `sets` joined, or else the best that is extracted. With several models, or as a `table`, each is
+    tried on each set; by default all on all. `labels` limits the labelled clips that a fold learns from.
     """
-    if model.lower() not in MODELS:
-        raise unknown("model", model, MODELS)
-    opened = Corpus(corpus)
+    models = list(dict.fromkeys([model] if isinstance(model, str) else model)) or (list(DECODERS) if table else ["svm"])
+    table, sets, opened = table or len(models) > 1, list(sets), Corpus(corpus)
+    decoders = [decoder_for(each, seed) for each in models]
     with Catalogue(opened) as catalogue:
         named, in_use = declare_all(attributes_in_use(catalogue), attributes)
-        usable = learning_sets(opened, sets := list(sets), named or in_use)
-        best = max(usable, key=lambda name: (name == WHISPER, name != BAGS, len(feature_names(opened, name))))
-        layout = Layout(catalogue, usable if sets else [best])
-        speakers, active = Components.of(catalogue).of_clip, {}
-        columns: dict[str, tuple[np.ndarray, Sequence[str] | None, str]] = {}
-        for evidence in (Evidence(catalogue, attribute) for attribute in named or in_use):
-            values = pd.Series(evidence.labels().values).where(layout.chunk >= 0)
-            if _testable(evidence.attribute, values, speakers, required=bool(named)):
-                columns |= _targets(evidence, values)
-                asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
-                active[evidence.attribute.name] = bool(asked.any())
-    if not columns:
-        raise VoxmineError(
-            "No attribute has trusted labels for three speakers. Import labels, or grow some with answers."
-        )
-    labels = np.column_stack([codes for codes, _, _ in columns.values()])
-    clips = np.flatnonzero(~np.isnan(labels).all(axis=1))
-    if len(clips) > MOST_CLIPS:
-        log.info("Using a random %s of the %s labelled clips", f"{MOST_CLIPS:,}", f"{len(clips):,}")
-        rarity = np.nanmin(np.where(np.isnan(labels[clips]), np.nan, np.sum(~np.isnan(labels), axis=0)), axis=1)
-        clips = np.sort(
-            clips[np.argsort(np.random.default_rng(seed).exponential(size=len(clips)) * rarity)[:MOST_CLIPS]]
-        )
-    labels, speakers = labels[clips], speakers[clips]
-    numeric = tuple(i for i, (_, classes, _) in enumerate(columns.values()) if classes is None)
-    trial = Trial(labels, numeric, speakers, speaker_folds(speakers, labels, seed), seed)
-    count = trial.folds.max() + 1
-    job = Job("evaluate", count, "folds", _COST * count * len(columns) * len(clips) ** 2, opened)
-    folds = sorted(run_job(engine, job, functools.partial(_fold, layout.sheet(clips), trial), range(count), alone=True))
-    merged = {key: np.fmax.reduce([predictions[key] for _, predictions, _ in folds]) for key in folds[0][1]}
-    results = {
-        name: _result(labels[:, i], {key: values[:, i] for key, values in merged.items()}, speakers, classes)
-        | {"complexity": [complexities[i] for _, _, complexities in folds], "actively_chosen": active[attribute]}
-        | {"speakers_known": bool(layout.named[clips][~np.isnan(labels[:, i])].all()), "sets": list(layout.sets)}
-        for i, (name, (_, classes, attribute)) in enumerate(columns.items())
-    }
-    return Evaluation(results)
+        usable = learning_sets(opened, sets, named or in_use)
+        if table:
+            pairs = zip(models, decoders, strict=True)
+            tried = [(m, [n]) for m, d in pairs for n in [n for n in usable if suits(d, n)] or usable[:1]]
+        elif sets or decoders[0].takes != "clips":
+            tried = [(models[0], usable)]
+        else:
+            tried = [(models[0], [max(usable, key=lambda n: (n == WHISPER, n != BAGS, len(feature_names(opened, n))))])]
+        candidates = [Candidate.of(*each, seed, smooth) for each in tried]
+        layout = Layout(catalogue, list(dict.fromkeys(n for each in candidates for n in each.sets)) or usable[:1])
+        speakers, numbers = Components.of(catalogue).of_clip, any(decoder.takes_numbers for decoder in decoders)
+        evidences = [Evidence(catalogue, attribute) for attribute in named or in_use]
+        evidences = [each for each in evidences if _testable(each, layout, speakers, numbers, required=bool(named))]
+        if not evidences:
+            raise VoxmineError(
+                "No attribute has trusted labels for three speakers. Import labels, or grow some with answers."
+            )
+        study = Study(catalogue, layout, evidences, seed, MOST_TAGS)
+        schemes = isinstance(decoders[0], SVM) and not table and not labels
+        outcomes = study.run("evaluate", candidates, engine, labels=labels, schemes=schemes)
+    found = []
+    for candidate, outcome in zip(candidates, outcomes, strict=True):
+        results = dict[str, dict[str, Any]]()
+        for subject, evidence in zip(study.subjects, evidences, strict=True):
+            asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
+            facts = {"model": candidate.model, "sets": list(candidate.sets), "seconds": round(outcome.seconds, 1)}
+            facts |= {"actively_chosen": bool(asked.any())} | ({"labels": labels} if labels else {})
+            if subject.targets and (candidate.decoder.takes_numbers or subject.attribute.kind != "number"):
+                results |= {
+                    name: result | facts for name, result in _results(study, subject, outcome, candidate).items()
+                }
+        found.append(Evaluation(results))
+    return Comparison(found) if table else found[0]
 
 
-def _testable(attribute: Attribute, values: pd.Series, speakers: np.ndarray, *, required: bool) -> bool:
+def _testable(evidence: Evidence, layout: Layout, speakers: np.ndarray, numbers: bool, *, required: bool) -> bool:
+    attribute, values = evidence.attribute, pd.Series(evidence.labels().values).where(layout.chunk >= 0)
     heard, distinct = len(np.unique(speakers[values.notna()])), values.nunique()
-    if heard >= _LEAST_SPEAKERS and distinct > 1:
+    if attribute.kind == "number" and not numbers:
+        problem, remedy = f"{attribute.name} is a number, and this model learns classes", "Choose another, such as svm"
+    elif heard < _LEAST_SPEAKERS or distinct < 2:
+        problem = f"{attribute.name} has {distinct} different values among the trusted labels of {heard} speakers"
+        remedy = f"Testing it needs two values and {_LEAST_SPEAKERS} speakers: add labels"
+    else:
         return True
-    problem = f"{attribute.name} has {distinct} different values among the trusted labels of {heard} speakers"
     if required:
-        raise VoxmineError(f"{problem}. Testing it needs two values and {_LEAST_SPEAKERS} speakers: add labels.")
+        raise VoxmineError(f"{problem}. {remedy}.")
     log.warning("%s, so it is left out", problem)
     return False
 
 
-def _targets(evidence: Evidence, values: pd.Series) -> dict[str, tuple[np.ndarray, Sequence[str] | None, str]]:
-    """Each target's codes, its classes, and its attribute's name. A tag set gives a target for each common tag."""
-    name, classes = evidence.attribute.name, evidence.vocabulary.classes
-    if evidence.attribute.kind == "number":
-        return {name: (values.astype(float).to_numpy(), None, name)}
-    if evidence.attribute.kind == "class":
-        return {name: (values.map({value: code for code, value in enumerate(classes)}).to_numpy(float), classes, name)}
-    tags = values.dropna().map(tags_in)
-    return {
-        f"{name}:{tag}": (
-            tags.map(lambda held, tag=tag: tag in held).reindex(values.index).to_numpy(float),
-            ("no", "yes"),
-            name,
-        )
-        for tag in sorted(tags.explode().value_counts().index[:MOST_TAGS])
-    }
+def _results(study: Study, subject: Subject, outcome: Outcome, candidate: Candidate) -> dict[str, dict[str, Any]]:
+    """By target. A known speaker's attribute is judged once, on the mean of the scores of their clips."""
+    (rows, _), target, name = study.tested(subject, outcome), subject.target, subject.attribute.name
+    context, speakers, results = study.context(subject).take(rows), study.groups[rows], {}
+    firsts = np.unique(context.owners, return_index=True)[1]
+    names = [f"{name}:{tag}" for tag in target.classes] if isinstance(target, Tags) else [name]
+    classes = target.classes if isinstance(target, Classes) else ("no", "yes") if isinstance(target, Tags) else None
+
+    def plain(codes: np.ndarray) -> np.ndarray:
+        return target.mean + target.deviation * codes if isinstance(target, Numbers) else codes.astype(int)
+
+    def decided(scores: np.ndarray) -> np.ndarray:
+        return plain(scores.argmax(axis=1) if classes else scores[:, 0])
+
+    for title, column in zip(names, subject.targets, strict=True):
+        true, scores = plain(study.codes[rows, column]), outcome.scores[column][rows]
+        got = decided(context.pooled(scores)[0])
+        if candidate.smooth and isinstance(target, Classes) and context.follows.any():
+            got = _smoothed(study, subject, rows, scores, got)
+        result = _measures(true[firsts], got[firsts], speakers[firsts], classes)
+        result |= {"clips": len(rows), "speakers": len(np.unique(speakers)), "pooled": len(firsts) < len(rows)}
+        measure = uar if classes else ccc
+        result |= {"per_clip": measure(true, decided(scores))} if result["pooled"] or candidate.smooth else {}
+        for part in PARTS if outcome.schemes else ():
+            result[part] = {}
+            for method in METHODS:
+                values = np.fmax.reduce([each.predictions[part, method][rows, column] for each in outcome.schemes])
+                result[part][method] = measure(true[known := ~np.isnan(values)], plain(values[known]))
+        if outcome.schemes:
+            result["test"]["ST"] = measure(true, decided(scores))
+            result["complexity"] = [each.complexities[column] for each in outcome.schemes]
+        results[title] = result | {"speakers_known": bool(study.layout.named[study.clips[rows]].all())}
+    return results
 
 
-def _fold(
-    sheet: Sheet, trial: Trial, batch: Sequence[int]
-) -> tuple[int, dict[tuple[str, str], np.ndarray], list[float]]:
-    return batch[0], *try_fold(trial, np.hstack(list(sheet.features())), batch[0])
+def _smoothed(study: Study, subject: Subject, rows: np.ndarray, scores: np.ndarray, got: np.ndarray) -> np.ndarray:
+    """Each fold's runs by the transitions and the calibration of the others, with classes weighted equally."""
+    got, context = got.copy(), study.context(subject)
+    for held in (study.folds[rows] == fold for fold in np.unique(study.folds[rows])):
+        if held.all():
+            break
+        calibrated, own = study.calibrated(subject, rows[~held], scores[~held], smooth=True), context.take(rows[held])
+        if calibrated.pairs is not None and calibrated.informed:
+            best = np.argmax(calibrated.guess(scores[held], own).chances / calibrated.pairs.sum(axis=1), axis=1)
+            got[held] = np.where(own.follows | np.roll(own.follows, -1), best, got[held])
+    return got
 
 
-def _result(
-    expected: np.ndarray,
-    predicted: dict[tuple[str, str], np.ndarray],
-    speakers: np.ndarray,
-    classes: Sequence[str] | None,
-) -> dict[str, Any]:
-    def pairs(part: str, method: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows, kind = ~np.isnan(expected + predicted[part, method]), float if classes is None else int
-        return expected[rows].astype(kind), predicted[part, method][rows].astype(kind), speakers[rows]
-
-    true, got, heard = pairs("test", "ST")
-    measures = {"ccc": ccc, "mae": mae} if classes is None else {"uar": uar}
+def _measures(true: np.ndarray, got: np.ndarray, speakers: np.ndarray, classes: Sequence[str] | None) -> dict[str, Any]:
     result: dict[str, Any] = {}
-    for name, measure in measures.items():
-        result |= {name: measure(true, got), f"{name}_interval": list(interval(measure, true, got, heard))}
-    main = next(iter(measures.values()))
-    result |= {part: {method: main(*pairs(part, method)[:2]) for method in METHODS} for part in PARTS}
-    if classes is not None:
+    for name, measure in ({"uar": uar} if classes else {"ccc": ccc, "mae": mae}).items():
+        result |= {name: measure(true, got), f"{name}_interval": list(interval(measure, true, got, speakers))}
+    if classes:
         confusion = np.bincount(true * len(classes) + got, minlength=len(classes) ** 2).reshape(len(classes), -1)
         result |= {"classes": list(classes), "confusion": confusion.tolist(), "chance": 1 / len(np.unique(true))}
-    return result | {"clips": len(true), "speakers": len(np.unique(heard))}
+    return result

@@ -1,6 +1,6 @@
 """The results of `evaluate`, and how they are printed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,13 @@ from ..learning.trial import METHODS, PARTS
 
 _LEGEND = (
     "ST: single target. ECC, ECR: ensembles of classifier chains, of class relevance. OMT: other labels given.\n"
-    "Linear SVMs on {sets}, cross-validated over speakers; the complexity is tuned without the test speakers."
+    "Each clip counts alone here, and the complexity is tuned without the test speakers."
 )
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`results` by attribute: `uar`, or `ccc` and `mae`, of single-target models on the test speakers, and more."""
+    """`results` by attribute: `uar`, or `ccc` and `mae`, on the test speakers, and more."""
 
     results: dict[str, dict[str, Any]]
 
@@ -25,14 +25,69 @@ class Evaluation:
         return self.results
 
     def __str__(self) -> str:
-        rows: list[Sequence[str]] = [("UAR or CCC, %", *METHODS)]
-        for part in PARTS:
-            rows.append((f"{part.title()} set",))
-            rows += [(f"  {name}", *(f"{100 * r[part][m]:.1f}" for m in METHODS)) for name, r in self.results.items()]
-        sets = " and ".join(next(iter(self.results.values()))["sets"])
-        return "\n\n".join(
-            [_aligned(rows), _LEGEND.format(sets=sets), *map(_details, self.results, self.results.values())]
-        )
+        first = next(iter(self.results.values()))
+        labels = f", with {first['labels']:,} labels" if "labels" in first else ""
+        parts = [f"{first['model']} on {_input(first)}, cross-validated over speakers{labels}."]
+        if "test" in first:
+            rows: list[Sequence[str]] = [("UAR or CCC, %", *METHODS)]
+            for part in PARTS:
+                rows.append((f"{part.title()} set",))
+                rows += [(f"  {n}", *(f"{100 * r[part][m]:.1f}" for m in METHODS)) for n, r in self.results.items()]
+            parts += [_aligned(rows), _LEGEND]
+        return "\n\n".join([*parts, *map(_details, self.results, self.results.values())])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An evaluation for each model on each set, all on the same folds."""
+
+    evaluations: list[Evaluation]
+
+    def __getitem__(self, attribute: str) -> dict[str, dict[str, Any]]:
+        return self.as_json()[attribute]
+
+    def as_json(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """Results by attribute, model and set."""
+        nested: dict[str, dict[str, dict[str, Any]]] = {}
+        for name, result in (pair for evaluation in self.evaluations for pair in evaluation.results.items()):
+            nested.setdefault(name, {}).setdefault(result["model"], {})[_input(result)] = result
+        return nested
+
+    def __str__(self) -> str:
+        parts = []
+        for name, models in self.as_json().items():
+            results = [result for of_model in models.values() for result in of_model.values()]
+            sets, key = list(dict.fromkeys(map(_input, results))), "uar" if "uar" in results[0] else "ccc"
+            rows = [
+                (
+                    model,
+                    *(
+                        f"{100 * r[s][key]:.1f}{'*' * _guesses(r[s])} ({r[s]['seconds']:.0f} s)" if s in r else ""
+                        for s in sets
+                    ),
+                )
+                for model, r in models.items()
+            ]
+            parts.append("\n".join([_aligned([(f"{name}, {key.upper()} %", *sets), *rows]), *_cautions(results[0])]))
+        legend = "On unseen speakers. Times are one core's, for all folds and attributes. * is no better than guessing."
+        return "\n\n".join([*parts, legend])
+
+
+def _input(result: dict[str, Any]) -> str:
+    return " and ".join(result["sets"]) or "audio"
+
+
+def _guesses(result: dict[str, Any]) -> bool:
+    return bool(result["uar_interval" if "uar" in result else "ccc_interval"][0] <= result.get("chance", 0))
+
+
+def _cautions(result: dict[str, Any]) -> Iterator[str]:
+    if result["pooled"]:
+        yield "A known speaker is judged once, on all their clips."
+    if result["actively_chosen"]:
+        yield "Some of these clips were chosen actively, so they are no fair sample of the corpus."
+    if not result["speakers_known"]:
+        yield "Some speakers are not known, so one may be in both training and test, which flatters the figure."
 
 
 def _details(name: str, result: dict[str, Any]) -> str:
@@ -43,12 +98,9 @@ def _details(name: str, result: dict[str, Any]) -> str:
     ]
     groups = "speakers" if result["speakers_known"] else "speakers or recordings"
     lines = [f"{name}: {', '.join(measures)}, on {result['clips']:,} clips of {result['speakers']:,} {groups}"]
-    if result["uar_interval" if "uar" in result else "ccc_interval"][0] <= result.get("chance", 0):
-        lines.append("This is no better than guessing.")
-    if result["actively_chosen"]:
-        lines.append("Some of these clips were chosen actively, so they are no fair sample of the corpus.")
-    if not result["speakers_known"]:
-        lines.append("Some speakers are not known, so one may be in both training and test, which flatters the figure.")
+    lines += ["This is no better than guessing."] * _guesses(result) + list(_cautions(result))
+    if "per_clip" in result:
+        lines.append(f"Each clip by itself gives {result['per_clip']:.3f}.")
     if "confusion" in result:
         counts = ((true, *map(str, row)) for true, row in zip(result["classes"], result["confusion"], strict=True))
         lines.append(_aligned([("true \\ predicted", *result["classes"]), *counts]))

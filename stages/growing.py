@@ -13,7 +13,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
 from ..corpus.errors import VoxmineError
 from ..corpus.rules import with_ruled
-from ..corpus.settings import changed
+from ..corpus.settings import DEFAULT_MODEL, changed
 from ..corpus.store import Location
 from .courses import Course
 from .engine import Engine
@@ -54,13 +54,16 @@ def grow(
     target: float | None = None,
     strategy: str | None = None,
     self_training: bool | None = None,
+    model: str | None = None,
+    smooth: bool | None = None,
     seed: int | None = None,
     engine: Engine | None = None,
 ) -> Growth:
     """Label every clip. An option left out keeps its recorded value.
 
     With an `oracle`, answers are asked for until the corpus has `budget` of them, `target` of the labels are expected
-    to be right, or they no longer help. Without one, the next questions are queued for people.
+    to be right, or they no longer help. Without one, the next questions are queued for people. The labels are those of
+    the `model`: `gp`, which also chooses the questions, or a decoder.
     """
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         named, declared = declare_all(opened.settings.attributes, attributes)
@@ -69,6 +72,8 @@ def grow(
             "target": target,
             "strategy": strategy,
             "self_training": self_training,
+            "model": model and "".join(model.lower().split()),
+            "smooth": smooth,
             "seed": seed,
         }
         names = {"attributes": [a.name for a in named] or None, "sets": require_sets(opened, sets) or None}
@@ -80,10 +85,24 @@ def grow(
         if not chosen:
             raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
         layout = Layout(catalogue, learning_sets(opened, settings.sets, chosen))
+        if settings.model != DEFAULT_MODEL:
+            from .feeding import Candidate, Feed
+            from .teaching import refuse_numbers
+
+            refuse_numbers(
+                candidate := Candidate.of(settings.model, layout.sets, settings.seed, settings.smooth), chosen
+            )
+            Feed(catalogue, candidate)
+        elif smooth:
+            raise VoxmineError("Only a decoder's labels are smoothed. Give --model too, as in --model svm.")
         answerer = Oracle(catalogue, settings.oracle, chosen) if settings.oracle else None
         courses = [Course(catalogue, attribute, layout, settings, answerer) for attribute in chosen]
         for course in courses:
             course.evidence.warn_of_ties(course.evidence.labels())
+            if course.weak and settings.model != DEFAULT_MODEL:
+                log.warning(
+                    "The weak votes on %s are not used: only the model gp learns from them.", course.attribute.name
+                )
             if answerer:
                 answerer.prepare(course.evidence.vocabulary)
         opened.record(grow=settings, attributes=declare_all(declared, chosen)[1])
@@ -114,4 +133,4 @@ def retrain(corpus: Location, attributes: Sequence[Attribute], budget: int) -> N
         settings = msgspec.structs.replace(opened.settings.grow, oracle=None, budget=budget)
         layout = Layout(catalogue, learning_sets(opened, settings.sets, attributes))
         courses = [Course(catalogue, attribute, layout, settings, None) for attribute in attributes]
-        Pass(catalogue, layout, courses, settings, None, None).run(_LIVE_QUEUE)
+        Pass(catalogue, layout, courses, settings, None, None).run(_LIVE_QUEUE, live=True)

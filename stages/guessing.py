@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..corpus.attributes import Attribute
 from ..corpus.schemas import GUESSES, HELDOUT, REAL
+from ..corpus.settings import DEFAULT_MODEL
 from ..corpus.store import Store
 from ..learning.ballots import Ballots
 from ..learning.blending import guess_with
@@ -18,20 +19,26 @@ from ..learning.labeller import RECORDS, Labeller, Space
 from ..learning.loop import Learner
 from ..learning.space import GROUP, Points
 from ..learning.spreading import spread
-from ..learning.targets import Classes, Guesses
+from ..learning.targets import Classes, Guesses, Target
 from .evidence import Evidence, groups_of, guesses_table
 from .pooling import Sheet, Views
 from .tallies import models_table
 
 
-def save_model(store: Store, attribute: Attribute, labeller: Labeller, facts: Mapping[str, Any]) -> str:
-    return store.write_record(models_table(attribute), labeller, facts)[0]
+def save_model(store: Store, attribute: Attribute, model: object, facts: Mapping[str, Any]) -> str:
+    return store.write_record(models_table(attribute), model, facts)[0]
 
 
 @functools.lru_cache(maxsize=16)
-def load_model(store: Store, shard: str) -> Labeller:
-    labeller: Labeller = store.read_record(shard, RECORDS)
-    return labeller
+def load_model(store: Store, shard: str) -> Any:
+    """A `Labeller`, or a decoder's `Decoding`. Only the second needs scikit-learn, which is slow to import."""
+    if store.read_header(shard)["name"] == DEFAULT_MODEL:
+        return store.read_record(shard, RECORDS)
+    from ..learning import decoders, decoding
+
+    return store.read_record(
+        shard, [*RECORDS, *decoders.RECORDS, decoding.Decoding, decoding.Evened, decoding.Calibrated]
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ def write_guesses(store: Store, attribute: Attribute, ids: pa.Array, guesses: Gu
         guesses.values,
         guesses.confidence.astype(float),
         *(pa.array(b.astype(float), from_pandas=True) for b in bounds),
-        np.where(np.asarray(guesses.voted, bool), *ORIGIN_NAMES[[METADATA, MODEL]]),
+        np.where(np.broadcast_to(np.asarray(guesses.voted, bool), len(ids)), *ORIGIN_NAMES[[METADATA, MODEL]]),
     ]
     return store.write_shard(guesses_table(attribute), GUESSES, pa.table(columns, schema=GUESSES))
 
@@ -103,9 +110,14 @@ def write_heldout(store: Store, learner: Learner, ids: pa.Array) -> list[str]:
     base, rows, truth = learner.base, list(learner.labels), list(learner.labels.values())
     if not base or not base.tested or len(np.unique(learner.pool.speakers[rows])) < 2 or learner.bags:
         return []
-    values, right = base.tested.values, base.model.target.agree(base.tested.values.tolist(), truth)
-    columns = [ids.take(rows), values, base.tested.confidence.astype(float), truth, right]
-    return store.write_shard(heldout_table(learner.attribute), HELDOUT, pa.table(columns, schema=HELDOUT))
+    return write_tested(store, learner.attribute, base.model.target, ids.take(rows), base.tested, truth)
+
+
+def write_tested(
+    store: Store, attribute: Attribute, target: Target, ids: pa.Array, tested: Guesses, truth: list[str]
+) -> list[str]:
+    columns = [ids, tested.values, tested.confidence.astype(float), truth, target.agree(tested.values.tolist(), truth)]
+    return store.write_shard(heldout_table(attribute), HELDOUT, pa.table(columns, schema=HELDOUT))
 
 
 def write_spread(evidence: Evidence, ids: pa.Array) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
-from ..corpus.settings import Grow
+from ..corpus.settings import DEFAULT_MODEL, Grow
 from ..corpus.votes import Vote, append_votes
 from ..learning.loop import Learner, ask_in_rounds, next_questions
 from ..learning.selection import STRATEGIES
@@ -19,7 +19,7 @@ from .courses import Course
 from .curves import CURVE, draw_curves
 from .engine import Engine, run_job
 from .evidence import answers_spent
-from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_heldout, write_spread
+from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_heldout, write_spread, write_tested
 from .lessons import WHOLE_UP_TO, Lesson, fair_sample
 from .oracle import Oracle
 from .pooling import Layout, gather
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _A_PASS = 400  # answers taken from one pool of a large corpus before all of it is scored and a new pool is drawn
 _QUEUE = 50
+_OF_A_MODEL = ("models", "guesses", "heldout", "certificates")  # tables
 _COST_A_GUESS = 3e-5  # seconds
 
 
@@ -57,38 +58,66 @@ class Pass:
         self.curves = {course.attribute.key: course.facts.get("curve", []) for course in courses}
         self.ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
 
-    def run(self, queue: int = _QUEUE) -> bool:
-        """Without an oracle, so many questions are queued. Returns whether another pass should follow."""
+    def run(self, queue: int = _QUEUE, *, live: bool = False) -> bool:
+        """Without an oracle, so many questions are queued. Returns whether another pass should follow.
+
+        For people who are answering `live`, a decoder is not learnt again, since they would wait for it.
+        """
         left, large = max(self.settings.budget - self.spent, 0), len(self.layout.order) > WHOLE_UP_TO
         taken = self._ask(min(left, _A_PASS) if large else left) if self.oracle and left else 0
         self.catalogue.reread_votes()
-        more = large and 0 < taken < left
-        added, models, stale = [], [], ["questions/grow"]
+        more, own, outdated = large and 0 < taken < left, self.settings.model == DEFAULT_MODEL, []
         for course, lesson in zip(self.courses, self.lessons, strict=True):
             course.reread()
-            if course.facts.get("basis") == course.basis:
-                lesson.learner.refit()  # for the queue; the stored model, and with it a certificate, stands
-                continue
-            stale += [f"{table}/{course.attribute.key}" for table in ("models", "guesses", "heldout", "certificates")]
-            if shards := self._remake(course, lesson, more):
-                models.append((lesson, shards[0]))
-                added += shards
-        added += self._score(models) + self._queue(0 if self.oracle else min(left, queue))
-        self.corpus.log.commit(added, [shard for table in stale for shard in self.corpus.log.shards(table)])
-        if models:
+            if course.facts.get("basis") != course.basis and (own or not live):
+                outdated.append((course, lesson))
+                if certificate_of(course.evidence)[0]:
+                    log.warning(
+                        "The model of %s changes, which voids its certificate. Certify it again.", course.attribute.name
+                    )
+            if not own or (course, lesson) not in outdated:
+                lesson.learner.refit()  # for the queue; otherwise the stored model, and with it a certificate, stands
+        made = (self._modelled if own else self._decoded)(outdated, more)
+        stale = [f"{table}/{course.attribute.key}" for course, _ in outdated for table in _OF_A_MODEL]
+        added = made + self._queue(0 if self.oracle else min(left, queue))
+        self.corpus.log.commit(
+            added, [s for table in [*stale, "questions/grow"] for s in self.corpus.log.shards(table)]
+        )
+        if made and own:
             curves = {course.attribute.name: self.curves[course.attribute.key] for course in self.courses}
             self.corpus.store.replace(CURVE, draw_curves(curves))
+        elif made:
+            self.corpus.store.remove([CURVE])
         return more
+
+    def _modelled(self, outdated: Sequence[tuple[Course, Lesson]], unfinished: bool) -> list[str]:
+        made = [(lesson, shards) for course, lesson in outdated if (shards := self._remake(course, lesson, unfinished))]
+        return [s for _, shards in made for s in shards] + self._score([(lesson, shards[0]) for lesson, shards in made])
+
+    def _decoded(self, outdated: Sequence[tuple[Course, Lesson]], unfinished: bool) -> list[str]:
+        """The shards of the decoder's models and guesses. The questions were still chosen by grow's own model."""
+        from .feeding import Candidate
+        from .teaching import decode_all, teach
+
+        settings, store, shards, models = self.settings, self.corpus.store, list[str](), []
+        candidate = Candidate.of(settings.model, self.layout.sets, settings.seed, settings.smooth)
+        every = teach(self.catalogue, self.layout, [course.evidence for course, _ in outdated], candidate, self.engine)
+        for course, _ in outdated:
+            if taught := every.get(course.attribute.key):
+                decoding, attribute = taught.decoding, course.attribute
+                facts = self._facts(course, unfinished, candidate.sets, decoding.target, decoding.calibrated.informed)
+                models.append((course.evidence, shard := save_model(store, attribute, decoding, facts)))
+                tested = decoding.target, self.ids.take(taught.clips), taught.tested, taught.values
+                shards += [shard, *write_tested(store, attribute, *tested), *write_spread(course.evidence, self.ids)]
+        return shards + decode_all(self.catalogue, self.layout, candidate, models, self.engine)
 
     def _remake(self, course: Course, lesson: Lesson, unfinished: bool) -> list[str]:
         """The shards of a new model and then of its guesses for the pool; none if there is nothing to learn from."""
         store, attribute = self.corpus.store, course.attribute
-        if certificate_of(course.evidence)[0]:
-            log.warning("The model of %s changes, which voids its certificate. Certify it again.", attribute.name)
         if not (finished := lesson.finish(teaching=self.settings.self_training)):
             return []
         (labeller, guesses), wanted = finished, ~lesson.answered()[lesson.items]
-        model = save_model(store, attribute, labeller, self._facts(course, lesson, unfinished))
+        model = save_model(store, attribute, labeller, self._own_facts(course, lesson, unfinished))
         of_pool = write_guesses(store, attribute, self.ids.take(lesson.items[wanted]), guesses.take(wanted))
         heldout = write_heldout(store, lesson.learner, self.ids.take(lesson.items))
         return [model, *of_pool, *heldout, *write_spread(course.evidence, self.ids)]
@@ -122,19 +151,26 @@ class Pass:
         curve, labels = self.curves[learner.attribute.key], len(learner.labels)
         curve[:] = [*(point for point in curve if point[0] < labels), [labels, learner.expected_accuracy()]]
 
-    def _facts(self, course: Course, lesson: Lesson, unfinished: bool) -> dict[str, Any]:
+    def _facts(
+        self, course: Course, unfinished: bool, sets: Sequence[str], target: object, informed: bool
+    ) -> dict[str, Any]:
+        return {
+            "name": self.settings.model,
+            "basis": course.basis,
+            "asking": None if unfinished else course.asking,
+            "sets": {name: features_table(self.corpus, name) for name in sets},
+            "informed": informed,
+            "tolerance": getattr(target, "tolerance", None),
+        }
+
+    def _own_facts(self, course: Course, lesson: Lesson, unfinished: bool) -> dict[str, Any]:
         fit = lesson.learner.fit
         assert fit
         self._plot(lesson.learner)
         views = [*self.layout.sets, *(f"{name} by speaker" for name in self.layout.sets)]
         weights = fit.kernel.weights.sum(axis=1) / fit.kernel.weights.sum()
-        return {
-            "basis": course.basis,
-            "asking": None if unfinished else course.asking,
-            "sets": {name: features_table(self.corpus, name) for name in self.layout.sets},
+        return self._facts(course, unfinished, self.layout.sets, fit.model.target, fit.informed) | {
             "weights": {view: round(float(weight), 3) for view, weight in zip(views, weights, strict=False)},
-            "informed": fit.informed,
-            "tolerance": getattr(fit.model.target, "tolerance", None),
             "rules": course.rules(fit),
             "curve": self.curves[lesson.attribute.key],
         }

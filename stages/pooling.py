@@ -81,6 +81,13 @@ class Layout:
         self.sizes = np.bincount(self.chunk[self.order])
         self.starts = np.cumsum(self.sizes) - self.sizes
 
+    @functools.cached_property
+    def position(self) -> np.ndarray:
+        """Each clip's place in `order`."""
+        position = np.full(len(self.chunk), -2, np.int32)
+        position[self.order] = np.arange(len(self.order))
+        return position
+
     def clips_of(self, chunk: int) -> np.ndarray:
         return self.order[self.starts[chunk] : self.starts[chunk] + self.sizes[chunk]]
 
@@ -91,10 +98,14 @@ class Layout:
 
     def sheets(self, chunks: np.ndarray) -> Iterator[Sheet]:
         """The given chunks, in order, a task's worth at a time."""
+        return map(self.sheet, self.parts(chunks, 20_000))
+
+    def parts(self, chunks: np.ndarray, most: int) -> Iterator[np.ndarray]:
+        """Their clips, about `most` at a time, or fewer if their features are wide."""
         clips = self.order[np.isin(self.chunk[self.order], chunks)]
-        tasks = (np.cumsum(self.sizes[chunks]) - 1) // min(max(_CELLS // sum(self.widths), _CHUNK), 20_000)
+        tasks = (np.cumsum(self.sizes[chunks]) - 1) // min(max(_CELLS // sum(self.widths), _CHUNK), most)
         cuts = np.flatnonzero(np.diff(np.repeat(tasks, self.sizes[chunks]))) + 1
-        return (self.sheet(part) for part in np.split(clips, cuts) if len(part))
+        return (part for part in np.split(clips, cuts) if len(part))
 
     def job(self, name: str, chunks: np.ndarray, cost_a_clip: float = 0) -> Job:
         count = int(self.sizes[chunks].sum())

@@ -38,7 +38,7 @@ _OPTIONS = {
         "retry",
     ),
     "codebook": tuple(name for name in Bagging.__struct_fields__ if name != "seed"),
-    "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "seed"),
+    "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "model", "smooth", "seed"),
     "export": ("audio",),
 }
 
@@ -88,6 +88,10 @@ def _check(corpus: Location, options: Mapping[str, Any]) -> None:
     changed(Bagging(), **{name: options[name] for name in _OPTIONS["codebook"] if name in options})
     declared = Corpus(corpus).settings.attributes if Store.at(corpus).exists(FILE) else ()
     declare_all(declared, options.get("attributes", ()))
+    if options.get("model", "gp").lower() != "gp":
+        from ..learning.decoders import decoder_for
+
+        decoder_for(options["model"])
     if options.get("oracle"):
         read_table(options["oracle"])
 

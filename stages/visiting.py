@@ -46,16 +46,21 @@ def plan_visits(
     count, seconds = catalogue.rows(f'SELECT count(*), coalesce(sum("end" - start), 0) / {RATE} FROM visited')[0]
     if count:
         require_whisper()
-    rows = catalogue.stream(f"""
-        SELECT recording_id, copies, clips FROM (
-            SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips, min(number) AS first
-            FROM visited GROUP BY recording_id, start // {_A_VISIT}
-        ) JOIN copies USING (recording_id) ORDER BY first""")
     needs = catalogue.some_files("entries SEMI JOIN visited USING (recording_id)")
     job = Job(
         name, max(seconds, count / RATE), AUDIO, seconds * cost_a_second + count * cost_a_clip, catalogue.corpus, needs
     )
-    return job, (Visit(recording, copies_in(copies), clips) for recording, copies, clips in rows)
+    return job, visits_of(catalogue, "visited")
+
+
+def visits_of(catalogue: Catalogue, clips: str) -> Iterator[Visit]:
+    """To the `clips` of a table or a subquery."""
+    rows = catalogue.stream(f"""
+        SELECT recording_id, copies, clips FROM (
+            SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips, min(number) AS first
+            FROM {clips} GROUP BY recording_id, start // {_A_VISIT}
+        ) JOIN copies USING (recording_id) ORDER BY first""")
+    return (Visit(recording, copies_in(copies), some) for recording, copies, some in rows)
 
 
 def spans_of(

@@ -9,9 +9,10 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 from voxmine.corpus.errors import VoxmineError
-from voxmine.learning import ChainEnsemble, LinearSVM, OracleTargets, RelevanceEnsemble, SingleTarget
+from voxmine.learning import SVM, ChainEnsemble, OracleTargets, RelevanceEnsemble, SingleTarget
 from voxmine.learning.metrics import ccc, interval, uar
-from voxmine.learning.trial import Trial, speaker_folds, try_fold
+from voxmine.learning.splitting import speaker_folds
+from voxmine.learning.trial import Trial, try_fold
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((400, 6))
@@ -80,19 +81,20 @@ def test_a_trial_never_learns_from_its_test_speakers():
     folds = speaker_folds(speakers, labels, seed=0)
     assert pd.Series(folds).groupby(speakers).nunique().max() == 1
     flipped = np.where((folds == 0)[:, None], 1 - labels, labels)
-    (a, costs), (b, same_costs) = (
-        try_fold(Trial(values, (), speakers, folds, 0), X[:200].astype("float32"), 0) for values in (labels, flipped)
+    fitted = SVM().fit(X[:200][folds > 0], labels[folds > 0], speakers[folds > 0]).fitted_
+    a, b = (
+        try_fold(Trial(values, (2, 2), speakers, folds, 0), X[:200].astype("float32"), 0, fitted).predictions
+        for values in (labels, flipped)
     )
-    assert costs == same_costs
     assert all(np.array_equal(a[key], b[key], equal_nan=True) for key in a if key != ("test", "OMT"))
     assert np.mean(a["test", "ECC"][folds == 0] == labels[folds == 0]) > 0.85
 
 
 def test_data_frames_names_and_types_are_handled_as_scikit_learn_does():
     table = pd.DataFrame(X, columns=list("abcdef"))
-    assert cross_val_score(LinearSVM(C=1), table, Y.sex, cv=2).min() > 0.9
+    assert cross_val_score(SVM(complexity=1), table, Y.sex, cv=2).min() > 0.9
     with pytest.raises(ValueError, match="features"):
-        LinearSVM().fit(X, Y.sex).predict(X[:, :1])
+        SVM().fit(X, Y.sex).predict(X[:, :1])
     with pytest.raises(VoxmineError, match="Unknown numeric target 'Age'"):
         SingleTarget(numeric=["Age"]).fit(table, Y)
     model = SingleTarget(numeric="age").fit(table, Y)

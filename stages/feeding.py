@@ -1,0 +1,156 @@
+"""What a decoder learns from, as workers read it from a corpus: features, frames, audio words or audio."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..corpus import schemas
+from ..corpus.audio import RATE
+from ..corpus.catalogue import Catalogue
+from ..corpus.corpus import Corpus
+from ..corpus.errors import VoxmineError
+from ..corpus.extras import require_extra
+from ..corpus.places import Places
+from ..corpus.spool import Spool
+from ..corpus.store import Store
+from ..learning.decoder import SHORTEST, Decoder
+from ..learning.decoders import decoder_for
+from ..learning.markov import HMM
+from .counting import load_codebook
+from .sets import BAGS, WHISPER, SetSpec, codebook_source, codebook_table, feature_names, features_table
+from .visiting import Visit, spans_of, visits_of
+
+MINUTE = 60 * RATE  # of a clip, that the decoders of frames and audio hear
+Reader = Callable[[], contextlib.AbstractContextManager[Any]]  # on a worker, gives a decoder's X
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A `model`, as the user wrote it, on some `sets`. With `smooth`, labels are smoothed along a recording."""
+
+    model: str
+    decoder: Decoder
+    sets: tuple[str, ...]
+    smooth: bool
+
+    @classmethod
+    def of(cls, model: str, sets: Sequence[str], seed: int, smooth: bool | None) -> "Candidate":
+        """A decoder of frames takes the first of `sets` that it can, and that of audio none."""
+        decoder = decoder_for(model, seed)
+        if not (fitting := [name for name in sets if suits(decoder, name)]) and decoder.takes != "audio":
+            raise VoxmineError(
+                f"The model {model} needs frames, which {sets[0]} does not give it. Use a set such as egemaps."
+            )
+        smooth = isinstance(decoder, HMM) if smooth is None else smooth
+        require_extra(
+            "decoders", f"The model {model} and its options", *dict.fromkeys([*decoder.needs, *HMM.needs * smooth])
+        )
+        return cls(
+            "".join(model.lower().split()), decoder, tuple(fitting[: 1 if decoder.takes == "frames" else None]), smooth
+        )
+
+    def cost(self, clips: int) -> float:
+        """A guess at the seconds that it takes one core to learn."""
+        steps = getattr(self.decoder, "steps", 0) + getattr(self.decoder, "pretrain", 0)
+        return float(clips * 3e-3 + steps * {"clips": 0.005, "frames": 0.03, "audio": 0.08}[self.decoder.takes])
+
+
+def suits(decoder: Decoder, name: str) -> bool:
+    if decoder.takes == "frames":
+        return name != WHISPER and (name != BAGS or isinstance(decoder, HMM))
+    return decoder.takes == "clips"
+
+
+def frames_source(corpus: Corpus, name: str) -> tuple[SetSpec, str | None]:
+    """The set whose descriptors are the frames, and the shard of the codebook that turns them into words, if any."""
+    if name == BAGS:
+        return codebook_source(corpus), corpus.log.shards(codebook_table(corpus))[0]
+    return SetSpec.of(corpus, name), None
+
+
+class Feed:
+    """On the driver: makes the `Reader` of any clips. Workers must see the paths in `needs`."""
+
+    def __init__(self, catalogue: Catalogue, candidate: Candidate) -> None:
+        self.catalogue, self.takes, corpus = catalogue, candidate.decoder.takes, catalogue.corpus
+        self.needs = catalogue.some_files("entries") if self.takes == "audio" else []
+        tables = [features_table(corpus, name) for name in candidate.sets]
+        if self.takes == "frames":
+            spec, self.book = frames_source(corpus, candidate.sets[0])
+            if not corpus.log.shards((tables := [f"descriptors/{spec.key}"])[0]):
+                raise VoxmineError(
+                    f"The model {candidate.model} needs frames. Run `voxmine extract CORPUS --descriptors`."
+                )
+        self.places = [Places.of(catalogue, table) for table in tables]
+        self.widths = [len(feature_names(corpus, name)) for name in candidate.sets]
+
+    def reader(self, clips: np.ndarray) -> Reader:
+        corpus, places = self.catalogue.corpus, [each.take(clips) for each in self.places]
+        if self.takes == "clips":
+            return functools.partial(_features, corpus.store, places, self.widths)
+        if self.takes == "frames":
+            return functools.partial(_frames, corpus.store, places[0], self.book)
+        self.catalogue.offer("fed", pa.table({"number": clips, "place": np.arange(len(clips))}))
+        ids = [
+            id_ for (id_,) in self.catalogue.rows("SELECT clip_id FROM fed JOIN clips USING (number) ORDER BY place")
+        ]
+        visits = list(visits_of(self.catalogue, "(FROM clips SEMI JOIN fed USING (number))"))
+        return functools.partial(_audio, visits, ids, corpus.settings.extract.channel)
+
+
+@dataclass(frozen=True)
+class _Spooled(Sequence[np.ndarray]):
+    """Clips that were streamed once from their shards. Beyond 32 MB they lie in a temporary file, not in memory."""
+
+    spool: Spool
+    spans: np.ndarray
+    shape: tuple[int, ...]
+    kind: type
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.spool[slice(*self.spans[index].tolist())].reshape(-1, *self.shape).astype(self.kind, copy=False)
+
+
+@contextlib.contextmanager
+def _spooled(count: int, clips: Iterable[tuple[int, np.ndarray]], kind: type = np.float32) -> Iterator[_Spooled]:
+    """A clip that is not among `clips`, which come with their places, is empty."""
+    spans, shape = np.zeros((count, 2), int), tuple[int, ...]()
+    with Spool() as spool:
+        for place, clip in clips:
+            spans[place], shape = (len(spool), len(spool) + clip.size), clip.shape[1:]
+            spool.append(clip)
+        yield _Spooled(spool, spans, shape, kind)
+
+
+def _features(store: Store, places: Sequence[Places], widths: Sequence[int]) -> contextlib.nullcontext:
+    return contextlib.nullcontext(np.hstack([each.read(store, n) for each, n in zip(places, widths, strict=True)]))
+
+
+def _frames(store: Store, places: Places, book: str | None) -> contextlib.AbstractContextManager:
+    observed = load_codebook(store, book).sequence if book else np.asarray
+    clips = (
+        (place, observed(schemas.matrix(cell.values)))
+        for some, cells in places.rows(store, "frames")
+        for place, cell in zip(some, cells, strict=True)
+    )
+    return _spooled(len(places.row), clips, int if book else np.float32)
+
+
+def _audio(visits: Sequence[Visit], ids: Sequence[str], channel: int | None) -> contextlib.AbstractContextManager:
+    places, heard = {clip: place for place, clip in enumerate(ids)}, list[tuple[str, str]]()
+    return _spooled(len(ids), ((places[heard[-1][0]], span[:MINUTE]) for span in spans_of(visits, channel, heard, [])))
+
+
+def usable(decoder_takes: str, X: Any) -> np.ndarray:
+    """Which clips can be decoded: not those that are too short, or whose audio has gone."""
+    if isinstance(X, _Spooled):
+        return np.asarray(np.diff(X.spans)[:, 0] >= SHORTEST[decoder_takes] * np.prod(X.shape))
+    return np.ones(len(X), bool)

@@ -1,0 +1,114 @@
+"""A decoder as the model of `grow` and `predict`: learnt from the trusted labels, and applied on the workers."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..corpus.attributes import Attribute
+from ..corpus.catalogue import Catalogue
+from ..corpus.errors import VoxmineError
+from ..corpus.store import Store
+from ..learning.decoder import take
+from ..learning.decoding import Context, Decoding
+from ..learning.targets import Guesses
+from .engine import Engine, Job, run_job
+from .evidence import Evidence, groups_of
+from .feeding import Candidate, Feed, Reader, usable
+from .guessing import load_model, write_guesses
+from .pooling import Layout
+from .studying import Study, context_of
+
+_A_TASK = {"clips": 20_000, "frames": 1000, "audio": 400}  # clips
+_COST_A_CLIP = {"clips": 3e-4, "frames": 4e-3, "audio": 2e-2}  # seconds
+
+
+@dataclass(frozen=True)
+class Taught:
+    """A model, with its guesses for the labelled `clips`, whose `values` it was not shown when it made them."""
+
+    decoding: Decoding
+    clips: np.ndarray
+    values: list[str]
+    tested: Guesses
+
+
+def refuse_numbers(candidate: Candidate, attributes: Sequence[Attribute]) -> None:
+    for attribute in attributes:
+        if attribute.kind == "number" and attribute.guess and not candidate.decoder.takes_numbers:
+            raise VoxmineError(
+                f"{attribute.name} is a number, and the model {candidate.model} learns classes. "
+                "Choose another, such as svm, or name other attributes."
+            )
+
+
+def teach(
+    catalogue: Catalogue, layout: Layout, evidences: Sequence[Evidence], candidate: Candidate, engine: Engine | None
+) -> dict[str, Taught]:
+    """By attribute's key, for those that may be guessed and have two values. Folds calibrate a model of all clips."""
+    able = [e for e in evidences if e.attribute.guess and pd.Series(e.labels().values[layout.order]).nunique() > 1]
+    if not able:
+        return {}
+    study, taught = Study(catalogue, layout, able, candidate.decoder.seed), {}
+    (outcome,) = study.run("learn", [candidate], engine, final=True)
+    for subject in study.subjects:
+        rows, scores = study.tested(subject, outcome)
+        assert outcome.fitted
+        calibrated = study.calibrated(subject, rows, scores, smooth=candidate.smooth)
+        tested = calibrated.guess(scores, study.context(subject).take(rows))
+        decoding, values = Decoding(outcome.fitted.only(subject.targets), calibrated), subject.values[rows].tolist()
+        taught[subject.attribute.key] = Taught(decoding, study.clips[rows], values, tested)
+    return taught
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Whole chunks of clips; and for each model, their context and which of them want a guess."""
+
+    read: Reader
+    ids: pa.Array
+    subjects: list[tuple[Context, np.ndarray]]
+
+
+def decode_all(
+    catalogue: Catalogue,
+    layout: Layout,
+    candidate: Candidate,
+    models: Sequence[tuple[Evidence, str]],
+    engine: Engine | None,
+) -> list[str]:
+    """The shards of each stored model's guesses, for the clips that have no trusted label."""
+    wanted, takes = [~evidence.labels().trusted for evidence, _ in models], candidate.decoder.takes
+    chunks = np.unique(layout.chunk[np.any(wanted, axis=0) & (layout.chunk >= 0)]) if models else np.empty(0, int)
+    feed, recordings = Feed(catalogue, candidate), groups_of(catalogue, "recording_id")
+    ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
+
+    def tasks() -> Iterator[_Task]:
+        for clips in layout.parts(chunks, _A_TASK[takes]):
+            contexts = (context_of(layout, recordings, clips, evidence.attribute) for evidence, _ in models)
+            yield _Task(
+                feed.reader(clips), ids.take(clips), list(zip(contexts, (w[clips] for w in wanted), strict=True))
+            )
+
+    count, store = int(layout.sizes[chunks].sum()), catalogue.corpus.store
+    job = Job("guess", count, "clips", count * len(models) * _COST_A_CLIP[takes], catalogue.corpus, feed.needs)
+    work = functools.partial(_guess, store, takes, [(evidence.attribute, shard) for evidence, shard in models])
+    return [
+        s for shards in run_job(engine, job, work, tasks(), weight=lambda t: len(t.ids), alone=True) for s in shards
+    ]
+
+
+def _guess(store: Store, takes: str, models: Sequence[tuple[Attribute, str]], batch: Sequence[_Task]) -> list[str]:
+    """On a worker. A clip that cannot be decoded gets no guess."""
+    (task,), shards = batch, list[str]()
+    with task.read() as X:
+        rows = np.flatnonzero(usable(takes, X))
+        for (attribute, shard), (context, wanted) in zip(models, task.subjects, strict=True):
+            if wanted[rows].any():
+                decoding = load_model(store, shard)
+                guesses = decoding.calibrated.guess(decoding.scores(take(X, rows)), context.take(rows))
+                shards += write_guesses(store, attribute, task.ids.take(rows[wanted[rows]]), guesses.take(wanted[rows]))
+    return shards
