@@ -16,22 +16,26 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from .attributes import column_key
 from .errors import VoxmineError, unknown
 from .tables import workbook_rows
 from .text import read_bytes
 
 LARGEST, WIDEST = 8 * 2**30, 2000  # bytes; columns
 ROLES = {
-    "file": ("file", "name", "filename", "file_name", "instance", "instance_name", "id", "clip_id"),
-    "time": ("time", "frametime", "frame_time", "timestamp", "start"),
+    "file": (
+        *("file", "name", "filename", "file_name", "instance", "instance_name", "clip_id"),
+        *("path", "file_path", "filepath", "wav", "utterance_id", "utt_id", "utt", "id"),
+    ),
+    "time": ("time", "frametime", "frame_time", "timestamp", "start", "time_s", "time_sec", "start_time", "t"),
     "class": ("class", "label"),
     "text": ("text", "transcript", "transcription"),
 }
-_UNUSED = ("", "end", "frameindex", "frame_index", "frame", "speaker", "unnamed_0", "index_level_0")
+_UNUSED = ("", "end", "frameindex", "frame_index", "frame", "speaker", "index", "unnamed_0", "index_level_0")
 _HEAD, _HEAD_BYTES = 200, 2**22  # rows, and bytes, that show how a file is laid out
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
-_BLANKS = ("", "?", "na", "n/a", "#n/a", "nan", "-nan", "null")
+_NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.I)
+_DRESSED = re.compile(r"[-(]?\d+([.,'\s]\d+)*[-)]?")  # as a spreadsheet shows one: refused, and not taken for text
+_CLOCK = r"^(?:(?P<days>\d+) days? )?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?)$"
+_BLANKS = ("", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "--undefined--")
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|(\S+))""", re.I)
 
 _Layout = tuple[Sequence[str] | None, int, Sequence[Sequence[str]]]  # a header, the rows above the data, and some data
@@ -102,8 +106,9 @@ def _text_cells(path: Path, encoding: str) -> _Cells:
         lines = lines[: -1 if file.read(1) else None]
     data = next((n + 1 for n, line in enumerate(lines) if line.strip().lower() == "@data"), 0)
     if data:
-        separator, quote, escape = ",", "'", "\\"
-        header, above, head = _arff_layout(path, lines, data)
+        double = any(re.search(r'(^|,)"', line) for line in lines[data : data + _HEAD] if not line.startswith("%"))
+        separator, quote, escape = ",", '"' if double else "'", "\\"
+        header, above, head = _arff_layout(path, lines, data, quote)
     else:
         split = {mark: [next(csv.reader([line], delimiter=mark)) for line in lines[:_HEAD]] for mark in ";\t|, "}
         separator, quote, escape = max(split, key=lambda mark: sum(map(_numbers_in, split[mark]))), '"', ""
@@ -123,13 +128,13 @@ def _text_cells(path: Path, encoding: str) -> _Cells:
     return _Cells(header, head, arrow.open_csv(path, reading, parsing, texts))
 
 
-def _arff_layout(path: Path, lines: Sequence[str], above: int) -> _Layout:
+def _arff_layout(path: Path, lines: Sequence[str], above: int, quote: str) -> _Layout:
     declared = filter(None, (_ATTRIBUTE.match(line.strip()) for line in lines[:above]))
     header = ["".join(filter(None, name.groups())) for name in declared]
     body = [line for line in lines[above : above + _HEAD] if line.strip() and not line.startswith("%")]
     if body and body[0].lstrip().startswith("{"):
         raise VoxmineError(f"{path} is sparse ARFF, and frames are dense. Save it with every value written out.")
-    return header, above, [row for row in csv.reader(body, quotechar="'", escapechar="\\") if len(row) == len(header)]
+    return header, above, [row for row in csv.reader(body, quotechar=quote, escapechar="\\") if len(row) == len(header)]
 
 
 def _places(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -140,48 +145,83 @@ def _numbers_in(row: Iterable[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in row)
 
 
+def _key(header: str) -> str:
+    """Without case or punctuation, as in `Time (s)` and `Unnamed: 0`."""
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+
+
 def _layout(rows: Sequence[Sequence[str]]) -> _Layout:
-    """A title has fewer cells filled than a header."""
+    """A title has fewer cells filled than a header, and a row of units has no name that we know."""
     widths = collections.Counter(len(row) for row in rows if _numbers_in(row))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     full = [n for n, row in enumerate(rows) if len(row) == width and sum(map(bool, row)) >= min(2, width)]
     named = {key for keys in ROLES.values() for key in keys}
-    data = [n for n in full if _numbers_in(rows[n]) and column_key(rows[n][0]) not in named]
-    above = [n for n in full if data and n < data[0] and sum(map(bool, rows[n])) > width / 2]
-    header = [cell.strip().strip("'") for cell in rows[above[-1]]] if above else None
-    return header, above[-1] + 1 if above else min(data, default=0), [rows[n] for n in data]
+    wide = [n for n in full if sum(cell.strip().lower() not in _BLANKS for cell in rows[n]) > width / 2]
+    data = [n for n in full if _numbers_in(rows[n]) and _key(rows[n][0]) not in named and not _counts_columns(rows[n])]
+    if not data:
+        return None, 0, []
+    first = min({*wide} & {*data}, default=data[0])
+    if above := [n for n in wide if n < first]:
+        start, header = (
+            above[-1] + 1,
+            max((rows[n] for n in above[::-1]), key=lambda row: len(named & {*map(_key, row)})),
+        )
+    elif data[0] and len(header := rows[data[0] - 1]) == width - 1 > 1 and all(header):
+        # R gives its row names no header, and some programs end only the rows of data with a separator.
+        start, header = data[0], ["", *header] if any(rows[n][-1] for n in data) else [*header, ""]
+    else:
+        return None, data[0], [rows[n] for n in data]
+    return [cell.strip().strip("'") for cell in header], start, [rows[n] for n in data if n >= start]
+
+
+def _counts_columns(row: Sequence[str]) -> bool:
+    """Whether its numbers are 0, 1, 2 and so on, as pandas heads the columns of an array."""
+    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
+    return len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
 
 
 def _roles(path: Path, cells: _Cells, mapping: Mapping[str, str]) -> list[str]:
     """Each column's: one of `ROLES`, "number", or "" for none. Without a header they are openXBOW's, by place."""
     columns = [[cell.strip() for cell in column] for column in zip(*cells.head, strict=True)]
     filled = [[cell for cell in column if cell.lower() not in _BLANKS] for column in columns]
-    roles = ["number" if 2 * _numbers_in(column) >= len(column) else "" for column in filled]
-    keys = list(map(column_key, cells.header or ()))
+    numbers = [sum(bool(_NUMBER.fullmatch(cell) or _DRESSED.fullmatch(cell)) for cell in column) for column in filled]
+    roles = ["number" if 2 * count >= len(column) else "" for count, column in zip(numbers, filled, strict=True)]
+    keys = list(map(_key, cells.header or ()))
     for role, header in mapping.items():
         if role not in ROLES:
             raise unknown("meaning of a column", role, ROLES)
-        if column_key(header) not in keys:
+        if _key(header) not in keys:
             raise unknown(f"column in {path.name}:", header, cells.header or ["it has no header"])
     if cells.header:
         roles = ["" if key in _UNUSED else role for key, role in zip(keys, roles, strict=True)]
         for role, known in ROLES.items():
-            found = [
-                keys.index(key) for key in ([column_key(mapping[role])] if role in mapping else known) if key in keys
-            ]
+            found = [keys.index(key) for key in ([_key(mapping[role])] if role in mapping else known) if key in keys]
             for place in found:
                 roles[place] = role if place == found[0] else ""
-        named = "file" in roles or keys[0] in _UNUSED[1:] or _numbers_in(filled[0]) == len(filled[0])
-        return roles if named or roles[0] else ["file", *roles[1:]]
+        # With no header for it that we know, the first column holds the names, unless it holds numbers.
+        first = next((n for n, key in enumerate(keys) if key not in _UNUSED or not (key or numbers[n])), 0)
+        padded = all(map(str.isdecimal, filled[first])) and any(re.match(r"0\d", cell) for cell in filled[first])
+        if "file" not in roles and filled[first] and (not roles[first] or (padded and roles[first] == "number")):
+            roles[first] = "file"
+        return roles
     if not roles[0] or all(map(str.isdecimal, columns[0])):
         roles[0] = "file"
     time = int(roles[0] == "file")
     own = [row for row in cells.head if not time or row[0] == cells.head[0][0]]
-    if len(roles) > time + 1 and _numbers_in(row[time] for row in own) == len(own) > 2:
-        steps = np.diff([float(row[time].replace(",", ".")) for row in own])
-        if np.mean(np.abs(steps - np.median(steps)) < 0.11 * np.median(steps)) >= 0.9:
-            roles[time] = "time"
+    rising = [len(roles) > place + 1 and _rises_evenly([row[place] for row in own]) for place in (time, time + 1)]
+    if all(rising) and all(map(str.isdecimal, columns[time])):  # openSMILE's frameIndex
+        roles[time : time + 2] = "", "time"
+    elif rising[0]:
+        roles[time] = "time"
     return [*roles[:-1], roles[-1] or "class"]
+
+
+def _rises_evenly(cells: Sequence[str]) -> bool:
+    try:
+        steps = np.diff(np.nan_to_num([float(cell.replace(",", ".")) for cell in cells], posinf=0, neginf=0))
+    except ValueError:
+        return False
+    return len(steps) > 1 and bool(np.mean(np.abs(steps - np.median(steps)) < 0.11 * np.median(steps)) >= 0.9)
 
 
 def _columns(path: Path, cells: _Cells, roles: Sequence[str]) -> Columns:
@@ -202,7 +242,7 @@ def _columns(path: Path, cells: _Cells, roles: Sequence[str]) -> Columns:
         for role, parts in others.items():
             column = batch[place := roles.index(role)]
             texts = None if role == "time" else pc.utf8_trim_whitespace(column.cast(pa.string()))
-            parts.append(_floats(column, path, headers[place]) if texts is None else _unquoted(texts))
+            parts.append(_seconds(column, path, headers[place]) if texts is None else _unquoted(texts))
     unused = [header for header, role in zip(headers, roles, strict=True) if header and not role]
     found = {role: pa.chunked_array(parts) for role, parts in others.items()}
     return Columns(names if cells.header else None, np.concatenate(blocks), found, unused)
@@ -224,13 +264,27 @@ def _unquoted(texts: pa.Array) -> pa.Array:
     return pc.fill_null(pc.replace_substring_regex(texts, "^'(.*)'$", r"\1"), "")
 
 
+def _seconds(column: pa.Array, path: Path, header: str) -> pa.Array:
+    """Times may be durations, as the opensmile package gives them, which pandas writes as `0 days 00:00:00.01`."""
+    if pa.types.is_duration(column.type):
+        return pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
+    if column.type not in (pa.string(), pa.large_string()) or not len(column) or ":" not in str(column[-1]):
+        return _floats(column, path, header)
+    parts = pc.extract_regex(pc.replace_substring_regex(column, "^0 days$", "0:00:00"), _CLOCK).flatten()
+    numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()).to_numpy(zero_copy_only=False) for part in parts]
+    return pa.array(np.dot([86_400, 3600, 60, 1], numbers))
+
+
 def _floats(column: pa.Array, path: Path, header: str) -> pa.Array:
     try:
         return column.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
         texts = pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(column)), ",", ".")
+        texts = pc.replace_substring(texts, "\u2212", "-")
     try:
         return pc.if_else(pc.is_in(texts, pa.array(_BLANKS)), None, texts).cast(pa.float64())
     except pa.ArrowInvalid as error:
-        cell = str(error).partition("'")[2].rpartition("'")[0][:50]
-        raise VoxmineError(f"{path.name}: {header} holds {cell!r}, which is not a number. Mend that cell.") from None
+        cell = column[max(pc.index(texts, str(error).partition("'")[2].rpartition("'")[0]).as_py(), 0)].as_py()
+        raise VoxmineError(
+            f"{path.name}: {header} holds {cell[:50]!r}, which is not a plain number. Mend it, or remove the column."
+        ) from None

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,8 @@ def bags(
     for table in tables:
         descriptors, found = _read(Path(table), columns, descriptors)
         timed += found
+    if book is None and len(tables) > 1:
+        descriptors, timed = _without_labels(descriptors, timed)
     clips = [each.clip for each in timed]
     book = learn_from(clips, descriptors, settings) if book is None else continue_on(book, clips) if update else book
     if book.vocabulary and (window or not any(clip.text for clip in clips)):
@@ -85,22 +87,25 @@ def _read(path: Path, mapping: Mapping[str, str], wanted: Sequence[str]) -> tupl
     table = read_columns(path, mapping)
     roles, numbers = dict(table.roles), table.numbers
     files = roles.get("file", pa.chunked_array([pa.repeat(path.stem, len(numbers))])).combine_chunks()
-    codes = files.dictionary_encode().indices.to_numpy()
+    encoded = files.dictionary_encode()
+    if len(distinct := encoded.dictionary.to_pylist()) > 1 and "" in distinct:
+        raise VoxmineError(
+            f"{path.name}: frame {files.index('').as_py() + 1:,} has no name, and others have. Give every row one."
+        )
+    codes = encoded.indices.to_numpy()
     order = np.argsort(codes, kind="stable")
     numbers = numbers[order] if np.any(np.diff(codes) < 0) else numbers
     times = roles["time"].to_numpy()[order] if "time" in roles else None
-    firsts = _firsts(path, codes[order], times)
+    firsts = _firsts(path, distinct, codes[order], times)
     ends = [*firsts[1:], len(numbers)]
 
-    # A number that never changes within a clip, such as a rating, describes the clip and not its frames.
-    low, high = np.fmin.reduceat(numbers, firsts), np.fmax.reduceat(numbers, firsts)
-    steady = ~np.any(low < high, axis=0)
+    steady, labels = _steady(np.fmin.reduceat(numbers, firsts), np.fmax.reduceat(numbers, firsts))
     names = table.names or unnamed_descriptors(numbers.shape[1])
     if wanted:
         labels = steady & [name.casefold() not in map(str.casefold, wanted) for name in names]
         labels &= bool(table.names) or np.arange(len(names)) >= len(wanted)
-    else:
-        labels = steady & (np.fmin.reduce(low) < np.fmax.reduce(high)) & ~steady.all()
+    elif not table.names and "class" not in roles:
+        labels[-1] = steady[-1] and not steady.all()
     if not table.names and labels[-1] and "class" not in roles:
         roles["class"] = pa.chunked_array([table.numbers[:, -1]]).cast(pa.string())
     kept = np.flatnonzero(~labels)
@@ -116,9 +121,13 @@ def _read(path: Path, mapping: Mapping[str, str], wanted: Sequence[str]) -> tupl
     steps = np.diff(times) if times is not None else np.empty(0)
     period = np.median(steps[steps > 0]) if np.any(steps > 0) else _PERIOD
     numbers = numbers if np.array_equal(kept, np.arange(numbers.shape[1])) else numbers[:, kept]
+    stated = [
+        roles[role].dictionary_encode().combine_chunks().take(order) if role in roles else None
+        for role in ("text", "class")
+    ]
     clips = []
     for first, end in zip(firsts.tolist(), ends, strict=True):
-        said, label = (_stated(roles.get(role), order[first:end]) for role in ("text", "class"))
+        said, label = (_stated(column, first, end) for column in stated)
         if len(label) > 1:
             raise VoxmineError(
                 f"{path.name}: {files[order[first]]} has the classes {listed(label, 3)}, and a clip has one. "
@@ -130,27 +139,50 @@ def _read(path: Path, mapping: Mapping[str, str], wanted: Sequence[str]) -> tupl
     return list(wanted or own), clips
 
 
-def _firsts(path: Path, files: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+def _steady(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the extremes [clip, column]: the columns that never change within a clip, and those of them that are labels.
+
+    A number that differs only between clips, such as a rating, describes the clip and not its frames.
+    """
+    steady = ~np.any(low < high, axis=0)
+    return steady, steady & (np.fmin.reduce(low) < np.fmax.reduce(high)) & ~steady.all()
+
+
+def _without_labels(descriptors: list[str], timed: list[_Timed]) -> tuple[list[str], list[_Timed]]:
+    """Those that show only across tables, as where each has one clip."""
+    extremes = (np.array([extreme.reduce(each.clip.frames) for each in timed]) for extreme in (np.fmin, np.fmax))
+    if not (labels := _steady(*extremes)[1]).any():
+        return descriptors, timed
+    names = np.array(descriptors)
+    log.info("Not used, since they differ only between clips: %s", listed(names[labels]))
+    return names[~labels].tolist(), [replace(t, clip=replace(t.clip, frames=t.clip.frames[:, ~labels])) for t in timed]
+
+
+def _firsts(path: Path, names: Sequence[str], files: np.ndarray, times: np.ndarray | None) -> np.ndarray:
     """The rows at which a clip begins: those of a new name, and those at which the time starts again."""
     begins = np.diff(files, prepend=-1) != 0
     if times is None:
         return np.flatnonzero(begins)
     back = (np.diff(times, prepend=np.inf) < 0) & ~begins
     origins = times[np.maximum.accumulate(np.where(begins, np.arange(len(times)), 0))]
-    if not np.isfinite(times).all() or np.any(back & (times != origins)):
+    if (missing := ~np.isfinite(times)).any():
         raise VoxmineError(
-            f"{path.name}: the times of one name are missing or go backwards. Sort the rows by name and time, "
-            "and give spans that overlap different names."
+            f"{path.name}: a frame of {names[files[missing][0]]} has no time. Give it one, or remove it."
+        )
+    if (wrong := back & (times != origins)).any():
+        raise VoxmineError(
+            f"{path.name}: the times of {names[files[wrong][0]]} go backwards, to {times[wrong][0]:g}. "
+            "Sort the rows by name and time, and give spans that overlap different names."
         )
     return np.flatnonzero(begins | back)
 
 
-def _stated(column: pa.ChunkedArray | None, rows: np.ndarray) -> list[str]:
+def _stated(column: pa.DictionaryArray | None, first: int, end: int) -> list[str]:
     """The different values of a clip's rows, which need not all have one."""
     if column is None:
         return []
-    cells = column[rows[0] : rows[-1] + 1].take(rows - rows[0])
-    return [cell for cell in cells.unique().to_pylist() if cell not in ("", "?", "nan")]
+    cells = column[first:end]
+    return [cell for cell in cells.dictionary.take(cells.indices.unique()).to_pylist() if cell not in ("", "?", "nan")]
 
 
 def _windows(clip: _Timed, window: float | None, step: float | None) -> np.ndarray:

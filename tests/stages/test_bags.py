@@ -1,3 +1,4 @@
+import csv
 import io
 import shutil
 
@@ -25,6 +26,9 @@ ARFF = "@relation x\n% a note\n@attribute name string\n@ATTRIBUTE frameIndex num
 ARFF += "@attribute F0 numeric\n@attribute 'mfcc[1]' real\n@attribute mfcc[2] numeric\n"
 ARFF += "@attribute class numeric\n\n@data\n\n"
 QUOTED = TABLE.assign(name="'" + TABLE.name + "'")
+NUMBERED = QUOTED.assign(i=np.tile(np.arange(300), 3))[["name", "i", *TABLE.columns[1:]]]
+STARTS = pd.to_timedelta(TABLE.frameTime, "s")
+DURATIONS = TABLE.iloc[:, 2:].set_index([TABLE.name.rename("file"), STARTS.rename("start"), STARTS.rename("end")])
 
 
 def bags_of(path, **options):
@@ -53,6 +57,19 @@ SAVED = {
     "arff": ARFF
     + QUOTED.assign(i=1, c=None)[["name", "i", *TABLE.columns[1:], "c"]].to_csv(index=False, header=False, na_rep="?"),
     "parquet": binary(TABLE.to_parquet),
+    "an index read back": TABLE.rename_axis("Unnamed: 0").to_csv(),
+    "parquet with an index": TABLE.set_axis(np.arange(900) ** 2).to_parquet(),
+    "the opensmile package": DURATIONS.to_csv(),
+    "the opensmile package, as parquet": DURATIONS.to_parquet(),
+    "opensmile, no header": NUMBERED.to_csv(index=False, sep=";", header=False),
+    "r": TABLE.to_csv(index_label=False),
+    "a year in the title": "Study,2024,,,\n" + TABLE.to_csv(index=False),
+    "units": TABLE.to_csv(index=False).replace("\n", "\n,s,Hz,dB,dB\n", 1),
+    "other headers": TABLE.rename(columns={"name": "take", "frameTime": "Time (s)"}).to_csv(),
+    "numbered columns": TABLE.set_axis(["take", "time", 0, 1, 2], axis=1).to_csv(index=False),
+    "typeset": TABLE.to_csv(index=False).replace("-", "\u2212").replace(",,", ",--undefined--,"),
+    "arff in double quotes": ARFF
+    + NUMBERED.assign(name=TABLE.name, c="?").to_csv(index=False, header=False, quoting=csv.QUOTE_NONNUMERIC),
     "xlsx": binary(TABLE.to_excel),
 }
 
@@ -65,7 +82,7 @@ def test_a_table_of_frames_gives_the_same_bags_however_it_was_saved(way, tmp_pat
     assert bags.iloc[:, 3:].to_numpy() == pytest.approx(EXPECTED, abs=1e-4)
 
 
-@pytest.mark.parametrize("labels", [["x", "y y", "x"], [0, 1, 0]])
+@pytest.mark.parametrize("labels", [["x", "y y", "x"], [0, 1, 0], [1, 1, 1]])
 @pytest.mark.parametrize("header", [True, False])
 def test_a_class_is_carried_over_and_is_never_a_descriptor(labels, header, tmp_path):
     TABLE.assign(label=np.repeat(labels, 300)).to_csv(path := tmp_path / "t.csv", index=False, header=header)
@@ -93,6 +110,19 @@ def test_a_saved_codebook_applies_to_other_tables_and_windows_and_continues(tmp_
         bags_of(write_table(last, TABLE.rename(columns={"F0": "jitter"})), codebook=book)
 
 
+def test_a_rating_is_no_descriptor_where_each_clip_has_its_own_table(tmp_path):
+    parts = [rows.assign(arousal=n) for n, (_, rows) in enumerate(TABLE.groupby("name"))]
+    tables = [write_table(tmp_path / f"{n}.csv", rows) for n, rows in enumerate(parts)]
+    stages.bags(*tables, out=tmp_path / "o.parquet", size=8)
+    assert pd.read_parquet(tmp_path / "o.parquet").iloc[:, 3:].to_numpy() == pytest.approx(EXPECTED, abs=1e-4)
+
+
+def test_names_with_leading_zeros_and_descriptors_that_are_mostly_undefined_keep_their_meaning(tmp_path):
+    (path := tmp_path / "t.csv").write_text("take,a,b\n007,nan,nan\n007,-inf,1\n08,-inf,2\n08,-inf,3\n08,1,4\n08,2,5\n")
+    assert bags_of(path, size=2, word_frames=1, save=tmp_path / "book").file.tolist() == ["007", "08"]
+    assert BagOfWords.load(tmp_path / "book").codebook_.descriptors == ("a", "b")
+
+
 def test_a_name_whose_time_starts_again_is_another_clip(tmp_path):
     bags = bags_of(write_table(tmp_path / "t.csv", TABLE.assign(name="unknown")), size=8)
     assert bags.iloc[:, 3:].to_numpy() == pytest.approx(EXPECTED, abs=1e-4)
@@ -105,7 +135,10 @@ def test_a_name_whose_time_starts_again_is_another_clip(tmp_path):
         ("name,a\nx,1\nx,2\nx,oops\n", {}, "a holds 'oops'"),
         ("name,a\nx,1\nx,2\nx,1,2\n", {}, "Expected 2 columns"),
         ("name,a,A\nx,1,2\n", {}, "two columns named"),
-        ("name,time,a\nx,0,1\nx,2,2\nx,1,3\n", {}, "go backwards"),
+        ("name,time,a\nx,0,1\nx,2,2\nx,1,3\n", {}, "times of x go backwards"),
+        ("name,time,a\nx,0,1\ny,,2\n", {}, "a frame of y has no time"),
+        ("name,a,b\nx,1,2\n,3,4\n", {}, "frame 2 has no name"),
+        ("name;a;b\nx;1.200,5;2\nx;1.200,5;4\n", {}, "a holds '1.200,5'"),
         ("name,a,class\nx,1,p\nx,2,q\n", {}, "has the classes p, q"),
         (ARFF + "{0 'a', 3 1}\n", {}, "sparse ARFF"),
         ("name,a\né,1\n", {}, "not UTF-8"),
@@ -114,7 +147,7 @@ def test_a_name_whose_time_starts_again_is_another_clip(tmp_path):
         (SAVED["commas"], {"window": 1, "step": 1e-9}, "far more windows"),
         (SAVED["commas"], {"per_class": "class"}, "no clip with a class"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_table_that_cannot_be_used_gets_a_message(text, options, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(text.encode("latin-1"))
