@@ -3,6 +3,8 @@
 from . import schemas
 from .audio import RATE
 from .catalogue import Catalogue
+from .corpus import Corpus
+from .store import table_of
 
 TRANSCRIPTS = "transcripts"
 
@@ -45,8 +47,20 @@ FROM stated FULL JOIN spoken USING (clip_id) FULL JOIN transcripts USING (clip_i
 _MINUTES = "CREATE OR REPLACE MACRO minutes(a, b) AS generate_series(floor(a / 60)::BIGINT, floor(b / 60)::BIGINT)"
 
 
+def transcripts_table(corpus: Corpus, key: str = "") -> str:
+    """A clip has the same id in every channel, and other words may be said there."""
+    channel = corpus.settings.extract.channel
+    return f"{TRANSCRIPTS}/{'mix' if channel is None else channel}-{key}"
+
+
+def transcript_shards(corpus: Corpus) -> list[str]:
+    """Of the channel in force, by any model."""
+    return [shard for shard in corpus.log.shards(TRANSCRIPTS) if table_of(shard).startswith(transcripts_table(corpus))]
+
+
 def make_texts(catalogue: Catalogue) -> None:
     """The table `texts`, by clip id. A row's text has no times, so it holds only where the row is one clip."""
-    catalogue.offer_table("transcripts", TRANSCRIPTS, schemas.TRANSCRIPTS)
+    corpus = catalogue.corpus
+    catalogue.offer("transcripts", corpus.store.dataset(transcript_shards(corpus), schemas.TRANSCRIPTS))
     catalogue.rows(_MINUTES)
     catalogue.rows(_TEXTS)

@@ -12,7 +12,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, unknown
 from ..corpus.store import Location, Store
-from ..corpus.texts import TRANSCRIPTS, make_texts
+from ..corpus.texts import make_texts, transcript_shards, transcripts_table
 from ..features.pretrained import DEFAULT_MODEL, WHISPER, configuration, find_model
 from ..harvest.languages import is_among, known_language
 from .compacting import compact
@@ -55,13 +55,16 @@ def transcribe(
     """
     Corpus(corpus)
     folder = find_model(model, (WHISPER,))
+    if lacking := [name for name in ("tokenizer.json", "generation_config.json") if not (folder / name).is_file()]:
+        raise VoxmineError(f"{model} has no {lacking[0]}. Copy that from the model that it was trained from.")
     token = _token(folder, language)
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         if not catalogue.count:
             raise VoxmineError(f"{opened} has no clips. Run `voxmine extract` first.")
         stored = store_model(opened.store, folder)
-        table = f"{TRANSCRIPTS}/{schemas.digest(stored, token)}"
-        if again and (others := set(opened.log.shards(TRANSCRIPTS)) - set(opened.log.shards(table))):
+        table = transcripts_table(opened, schemas.digest(stored, token))
+        if again and (others := set(transcript_shards(opened)) - set(opened.log.shards(table))):
+            transcriber_in(opened.store, stored, token)  # one that cannot be loaded replaces nothing
             opened.log.commit(remove=others)
         make_texts(catalogue)
         job, visits = plan_visits(catalogue, "transcribe", _LACKING, _COST_A_SECOND, _COST_A_CLIP)

@@ -179,6 +179,21 @@ def test_only_clips_without_text_are_transcribed_and_only_once(voices, tiny, tmp
         stages.transcribe(corpus, model=tiny, language="Zulu")
 
 
+def test_a_transcript_belongs_to_its_channel_and_outlasts_a_model_that_cannot_be_used(voices, tiny, tmp_path):
+    samples, rate = soundfile.read(truth_of(voices).file[0])
+    stereo = write_audio(tmp_path / "a.wav", np.column_stack([samples, 0 * samples]), rate)
+    stages.run(corpus := tmp_path / "corpus", stereo, segment="none", channel=0)
+    assert stages.transcribe(corpus, model=tiny, language="en").with_text == 1
+    for lacking in ("tokenizer.json", "generation_config.json", "preprocessor_config.json"):
+        broken = shutil.copytree(tiny, tmp_path / lacking, ignore=shutil.ignore_patterns(lacking))
+        with pytest.raises(VoxmineError, match=r"has no \w+\.json|cannot be loaded"):
+            stages.transcribe(corpus, model=broken, again=True)
+    stages.extract(corpus, channel=1)
+    assert stages.transcribe(corpus, model=tiny, language="en").with_text == 0
+    stages.extract(corpus, channel=0)
+    assert str(stages.transcribe(corpus, model=tiny)) == "1 of 1 clips have text; 0 transcribed now"
+
+
 @needs_real_speech
 def test_real_speech_is_written_down(tiny, tmp_path):
     samples, rate = soundfile.read(DATA / "ravdess/audio/01/03-01-01-01-01-01-01.flac")
