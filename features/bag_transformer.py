@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -23,7 +24,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
     """Turns clips into a sparse matrix with a bag in each row. The parameters are those of `voxmine codebook`.
 
     A clip is its frames [frame, descriptor], as an array or a DataFrame, or a pair of those and its text. With
-    `per_class`, `y` gives the classes. The columns of arrays are called x0, x1 and so on.
+    `per_class`, `y` gives the classes, or None or NaN for none. The columns of arrays are called x0, x1 and so on.
     """
 
     def __init__(
@@ -62,7 +63,8 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         if settings.per_class:
             if len(labels := [] if y is None else list(y)) != len(clips):
                 raise VoxmineError(f"per_class needs a class for each of {len(clips):,} clips. Pass them as y.")
-            clips = [replace(clip, label=str(label)) for clip, label in zip(clips, labels, strict=True)]
+            known = (None if pd.isna(label) else str(label) for label in labels)
+            clips = [replace(clip, label=label) for clip, label in zip(clips, known, strict=True)]
         self.codebook_ = learn_from(clips, names, settings)
         return self
 

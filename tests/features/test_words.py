@@ -95,6 +95,11 @@ def test_each_class_gets_its_share_of_words_however_rare():
         plain(200, per_class=True).fit(clips, ["common", "rare"])
 
 
+def test_a_missing_label_is_no_class():
+    model = plain(2, per_class=True).fit([spoken([kind] * 50) for kind in range(4)], ["a", "b", None, np.nan])
+    assert model.codebook_.books[0].words.centres[:, :2].argmax(axis=1).tolist() == [0, 1]
+
+
 def test_groups_have_words_of_their_own():
     rng = np.random.default_rng(0)
     pitch, colour = rng.integers(2, size=(2, 900))
