@@ -157,7 +157,8 @@ def _layout(rows: Sequence[Sequence[str]]) -> _Layout:
     full = [n for n, row in enumerate(rows) if len(row) == width and sum(map(bool, row)) >= min(2, width)]
     named = {key for keys in ROLES.values() for key in keys}
     wide = [n for n in full if sum(cell.strip().lower() not in _BLANKS for cell in rows[n]) > width / 2]
-    data = [n for n in full if _numbers_in(rows[n]) and _key(rows[n][0]) not in named and not _counts_columns(rows[n])]
+    numbered = [n for n in wide[:1] if _counts_columns(rows[n])]
+    data = [n for n in full if _numbers_in(rows[n]) and _key(rows[n][0]) not in named and n not in numbered]
     if not data:
         return None, 0, []
     first = min({*wide} & {*data}, default=data[0])

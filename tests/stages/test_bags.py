@@ -123,6 +123,11 @@ def test_names_with_leading_zeros_and_descriptors_that_are_mostly_undefined_keep
     assert BagOfWords.load(tmp_path / "book").codebook_.descriptors == ("a", "b")
 
 
+def test_a_first_frame_that_counts_from_zero_is_no_header(tmp_path):
+    (path := tmp_path / "t.csv").write_text("name,a,b,c\nx,0,1,2\nx,5,3,1\nx,2,2,7\n")
+    assert bags_of(path, size=2, word_frames=1).end.tolist() == [0.03]
+
+
 def test_a_name_whose_time_starts_again_is_another_clip(tmp_path):
     bags = bags_of(write_table(tmp_path / "t.csv", TABLE.assign(name="unknown")), size=8)
     assert bags.iloc[:, 3:].to_numpy() == pytest.approx(EXPECTED, abs=1e-4)
