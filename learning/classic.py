@@ -1,7 +1,7 @@
 """Decoders of one row of features a clip. scikit-learn fits them, and what it learnt is kept as plain arrays."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -10,6 +10,7 @@ from .decoder import Decoder, Heads, Training
 from .space import F32, Scale
 
 _AT_ONCE = 512  # rows
+_SHRINKING = 10  # of selection's ridge models, for each feature
 _DROPPED = 0.4  # the share of the features that a round of selection drops
 
 
@@ -38,19 +39,21 @@ class OnFeatures(Decoder):
         """For one target: a record that, called on standardised rows, gives their scores."""
         raise NotImplementedError
 
+    def tuned(self, training: Training, kept: int) -> Self:
+        """Before `kept` features are selected: afterwards, held-out clips would have helped to choose them."""
+        return self
+
     def learn(self, training: Training) -> Heads:
         return Heads.of(training, self._prepared)
 
     def _prepared(self, training: Training) -> Prepared:
         scale = Scale.of(training.X)
-        scores = scale(training.X)
-        columns = selected(
-            scores, training.codes[:, 0], training.widths[0], max(round(self.select * scores.shape[1]), 1)
-        )
-        kept = Training(
-            scores.take(columns, axis=1), training.codes, training.widths, training.groups, training.checkpoints
-        )
-        return Prepared(columns, Scale(scale.mean[columns], scale.deviation[columns]), self.machine(kept))
+        training, width = replace(training, X=scale(training.X)), len(scale.mean)
+        if (count := max(round(self.select * width), 1)) == width:
+            return Prepared(np.arange(width), scale, self.machine(training))
+        columns = selected(training.X, training.codes[:, 0], training.widths[0], count)
+        machine = self.tuned(training, count).machine(replace(training, X=training.X.take(columns, axis=1)))
+        return Prepared(columns, Scale(scale.mean[columns], scale.deviation[columns]), machine)
 
 
 def balanced(codes: np.ndarray, width: int) -> np.ndarray:
@@ -64,15 +67,12 @@ def selected(scores: np.ndarray, codes: np.ndarray, width: int, count: int) -> n
 
     columns, targets = np.arange(scores.shape[1]), np.eye(width)[codes.astype(int)] if width else codes[:, None]
     while len(columns) > count:
-        ridge = Ridge(ALPHA * len(columns)).fit(scores.take(columns, axis=1), targets, balanced(codes, width))
+        ridge = Ridge(_SHRINKING * len(columns)).fit(scores.take(columns, axis=1), targets, balanced(codes, width))
         weights = np.square(ridge.coef_.reshape(-1, len(columns))).sum(axis=0)
         columns = np.sort(
             columns[np.argsort(-weights, kind="stable")[: max(count, int((1 - _DROPPED) * len(columns)))]]
         )
     return columns
-
-
-ALPHA = 1.0
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,7 @@ class LSTM(_OverTime):
     pretrain: Annotated[int, msgspec.Meta(ge=0, le=10_000_000)] = 0
 
     def learn(self, training: Training) -> Network:
-        regime = {"pretrain": self.pretrain, "batch": 32, "length": 200, "rate": 3e-3, "shift": 0.3} | TRY
+        regime = {"pretrain": self.pretrain, "batch": 32, "length": 200, "rate": 3e-3, "shift": 0.3}
         return Network.trained("recurrent", training, frame_scale(training.X), self, **regime)
 
 
@@ -161,8 +161,5 @@ class EndToEnd(_OverTime):
     steps: Steps = 1000
 
     def learn(self, training: Training) -> Network:
-        regime = {"pretrain": 0, "batch": 16, "length": 2 * RATE, "rate": 1e-3, "shift": 0} | TRY
+        regime = {"pretrain": 0, "batch": 16, "length": 2 * RATE, "rate": 1e-3, "shift": 0}
         return Network.trained("waveform", training, None, self, **regime)
-
-
-TRY: Any = {}

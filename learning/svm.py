@@ -1,7 +1,7 @@
 """Support vector machines. They are fitted through their Gram matrix, which is quick for thousands of features."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -16,7 +16,9 @@ from .metrics import ccc, uar
 from .space import F32
 from .splitting import speaker_folds
 
-COMPLEXITIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+USUAL = 1.0  # the complexity times the number of features, which is what the best one goes with
+_FACTOR, _REACH = 3.0, 4  # from one complexity that is tried to the next; and the most steps from the usual one
+_WORTH = 0.003  # the UAR or CCC that a step must gain
 
 
 def kernel_of(kind: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -91,19 +93,29 @@ class SVM(OnFeatures):
     kernel: Literal["linear", "polynomial", "gaussian"] = "linear"
     complexity: Annotated[float, msgspec.Meta(gt=0, le=100)] | None = None
 
+    def tuned(self, training: Training, kept: int) -> Self:
+        if self.complexity:
+            return self
+        search = _Search(self.kernel, training, self.seed)
+        return replace(self, complexity=search.best() * training.X.shape[1] / kept)
+
     def machine(self, training: Training) -> Margins:
         X, codes, (width,) = training.X, training.codes[:, 0], training.widths
-        gram, rows = Gram(kernel_of(self.kernel, X, X).astype(float)), np.arange(len(X))[:, None]
-        folds = speaker_folds(training.groups, training.codes, self.seed)
-        complexity = self.complexity or _tuned(gram, codes, folds, numeric=not width)
-        model = GramSVM(gram, complexity, numeric=not width).fit(rows, codes).model_
+        search = _Search(self.kernel, training, self.seed)
+        complexity = self.complexity or search.best()
+        model = GramSVM(search.gram, complexity, numeric=not width).fit(np.arange(len(X))[:, None], codes).model_
         sign = -1 if width == 2 else 1  # with two classes, scikit-learn turns libsvm's signs round
         coefficients = _by_pair(sign * model.dual_coef_, model.n_support_) if width else model.dual_coef_.T
         support = X[model.support_]
         if self.kernel == "linear" and coefficients.shape[1] < len(support):
             support, coefficients = coefficients.T @ support, np.eye(coefficients.shape[1])
-        arrays = (array.astype(F32) for array in (support, coefficients, sign * model.intercept_))
-        return Margins(self.kernel, complexity, *arrays, width)  # type: ignore[call-arg, arg-type]
+        intercepts = sign * model.intercept_
+        if not width and search.folds.max():
+            line = _stretched(codes, search.held_out(complexity))
+            coefficients, intercepts = line.coef[1] * coefficients, line(intercepts)
+        return Margins(
+            self.kernel, complexity, support.astype(F32), coefficients.astype(F32), intercepts.astype(F32), width
+        )
 
 
 def _by_pair(packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -113,18 +125,42 @@ def _by_pair(packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.column_stack([packed[b - 1] * (owners == a) + packed[a] * (owners == b) for a, b in pairs])
 
 
-def _tuned(gram: Gram, codes: np.ndarray, folds: np.ndarray, *, numeric: bool) -> float:
-    """The complexity that does best when each fold is held out in turn. The search ends once it gets worse."""
-    rows, best, best_score = np.arange(len(codes))[:, None], 0.01, -np.inf
-    for complexity in COMPLEXITIES if folds.max() else ():
-        got = codes.copy()
-        for held in (folds == fold for fold in np.unique(folds)):
-            svm = GramSVM(gram, complexity, numeric=numeric)
-            got[held] = (
-                svm.fit(rows[~held], codes[~held]).predict(rows[held]) if np.ptp(codes[~held]) else codes[~held][0]
-            )
-        score = (ccc if numeric else uar)(codes, got)
-        if score < best_score - 0.005 and complexity > COMPLEXITIES[1]:
-            break
-        best, best_score = (complexity, score) if score > best_score else (best, best_score)
-    return best
+class _Search:
+    """For the complexity that does best when each fold of speakers is held out in turn."""
+
+    def __init__(self, kernel: str, training: Training, seed: int) -> None:
+        self.gram = Gram(kernel_of(kernel, training.X, training.X).astype(float))
+        self.codes, self.numeric, self.usual = training.codes[:, 0], not training.widths[0], USUAL / training.X.shape[1]
+        self.folds, self._tried = speaker_folds(training.groups, training.codes, seed), dict[float, np.ndarray]()
+
+    def held_out(self, complexity: float) -> np.ndarray:
+        if complexity not in self._tried:
+            codes, rows, got = self.codes, np.arange(len(self.codes))[:, None], self.codes.copy()
+            for held in (self.folds == fold for fold in np.unique(self.folds) if self.folds.max()):
+                svm, varied = GramSVM(self.gram, complexity, numeric=self.numeric), np.ptp(codes[~held])
+                got[held] = svm.fit(rows[~held], codes[~held]).predict(rows[held]) if varied else codes[~held][0]
+            self._tried[complexity] = got
+        return self._tried[complexity]
+
+    def _score(self, step: int) -> float:
+        got = self.held_out(self.usual * _FACTOR**step)
+        return ccc(self.codes, _stretched(self.codes, got)(got)) if self.numeric else uar(self.codes, got)
+
+    def best(self) -> float:
+        """From the usual one, the search goes each way until two steps in a row have gained nothing."""
+        best = 0
+        for way in (1, -1):
+            step = way
+            while abs(step) <= _REACH and (step - best) * way <= 2:
+                best = step if self._score(step) > self._score(best) + _WORTH * abs(step - best) else best
+                step += way
+        return float(self.usual * _FACTOR**best)
+
+
+def _stretched(true: np.ndarray, held_out: np.ndarray) -> np.polynomial.Polynomial:
+    """Regression draws its estimates towards the mean. This line gives them the labels' spread again, as the CCC asks,
+    but less so where their correlation is under a half."""
+    spread = held_out.std() or np.inf
+    correlation = np.mean((true - true.mean()) * (held_out - held_out.mean())) / true.std() / spread
+    gain = true.std() / spread * np.clip(2 * correlation, 0, 1)
+    return np.polynomial.Polynomial([true.mean() - gain * held_out.mean(), gain])

@@ -9,7 +9,7 @@ import numpy as np
 
 from .multitarget import ChainEnsemble, OracleTargets, RelevanceEnsemble, SingleTarget
 from .space import Scale
-from .svm import COMPLEXITIES, Gram, GramSVM, kernel_of
+from .svm import USUAL, Gram, GramSVM, kernel_of
 
 METHODS = ("ST", "ECC", "ECR", "OMT")
 PARTS = ("development", "test")
@@ -50,7 +50,7 @@ def try_fold(trial: Trial, features: np.ndarray, fold: int, fitted: Any) -> Sche
     svms, targets = [], range(len(trial.widths))
     for head in fitted.heads:
         svm, columns = (head.machine.machine, head.machine.columns) if head.machine else (None, np.zeros(1, int))
-        kernel, complexity = (svm.kernel, svm.complexity) if svm else ("linear", COMPLEXITIES[0])
+        kernel, complexity = (svm.kernel, svm.complexity) if svm else ("linear", USUAL)
         svms.append(GramSVM(gram(kernel, tuple(columns.tolist())), complexity, numeric=not head.width))
     predictions = {}
     for part, held, train in zip(PARTS, (development, test), (~test & ~development, ~test), strict=True):

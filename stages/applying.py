@@ -68,7 +68,7 @@ def _text_finder(corpus: Corpus) -> Callable[[Span, str | None], str | None]:
 
 
 def corpus_meter(corpus: Location | None, name: str, level: str, windows: Windows | None) -> Meter:
-    """For a set that only a corpus can measure. A text has no times, so windows go without it."""
+    """For a set that only a corpus can measure. A row's text has no times, so a window has none of its own."""
     if corpus is None or level != "functionals":
         raise VoxmineError(f"The set {name} is made by a corpus, for whole clips. Give --corpus, and no --level.")
     opened = Corpus(corpus)

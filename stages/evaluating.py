@@ -135,7 +135,8 @@ def _results(study: Study, subject: Subject, outcome: Outcome, candidate: Candid
                 values = np.fmax.reduce([each.predictions[part, method][rows, column] for each in outcome.schemes])
                 result[part][method] = measure(true[known := ~np.isnan(values)], plain(values[known]))
         if outcome.schemes:
-            result["test"]["ST"] = measure(true, decided(scores))
+            if classes:  # libsvm gives a tie to the first class, and the decoder to the clearest
+                result["test"]["ST"] = uar(true, decided(scores))
             result["complexity"] = [each.complexities[column] for each in outcome.schemes]
         results[title] = result | {"speakers_known": bool(study.layout.named[study.clips[rows]].all())}
     return results

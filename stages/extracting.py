@@ -32,7 +32,7 @@ from .fingerprinting import FINGERPRINTS, fingerprints_table
 from .measuring import Outcome, Recipe, Recording, committed, measure
 from .problems import SET_ASIDE, Problem, extract_problems, name_problems
 from .reposts import find_reposts
-from .sets import BAGS, DEFAULT, WHISPER, SetSpec, features_table, measured_sets
+from .sets import BAGS, DEFAULT, WHISPER, SetSpec, codebook_table, features_table, measured_sets
 from .visiting import store_model
 
 _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
@@ -111,7 +111,7 @@ def extract(
             problems, extracted = extract_problems(catalogue), catalogue.count
             seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
     name_problems(problems if any(outcome.shards or outcome.problems for outcome in outcomes) else [])
-    if BAGS in settings.sets:
+    if BAGS in settings.sets or (settings.descriptors and opened.log.shards(codebook_table(opened))):
         from .bagging import codebook
 
         codebook(corpus, engine=engine)

@@ -53,7 +53,7 @@ def features(
     format_of(out)
     refuse_overwriting(out, sources)
     name = set.lower() if isinstance(set, str) else None
-    if name == "bags" or (name == WHISPER and corpus and not encoder):
+    if not encoder and (name == "bags" or (name == WHISPER and corpus)):
         from .applying import corpus_meter
 
         meter = corpus_meter(corpus, name, level, windows)

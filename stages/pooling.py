@@ -1,6 +1,7 @@
 """Reading features for learning: speakers' clips stay together, and only a bounded pool ever reaches the driver."""
 
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from ..learning.space import GROUP, Basis, Points, Scale, project, within_groups
 from .engine import Engine, Job, run_job
 from .evidence import groups_of
 from .sets import feature_names, features_table
+
+log = logging.getLogger(__name__)
 
 _CHUNK = 200  # clips of a speaker that are standardised together
 _CELLS = 8_000_000  # feature values that a task holds
@@ -75,6 +78,8 @@ class Layout:
         present = np.flatnonzero(np.all([places.present for places in self.places], axis=0))
         if not len(present):
             raise VoxmineError(f"No clip has all of {', '.join(sets)}. Run `voxmine extract` and `voxmine codebook`.")
+        if lacking := catalogue.count - len(present):
+            log.warning("%d clips lack one of %s, and are left out. Run `voxmine extract`.", lacking, ", ".join(sets))
         self.order = present[np.argsort(self.speaker[present], kind="stable")]
         self.chunk = np.full(catalogue.count, -1)
         self.chunk[self.order] = chunks_of(self.speaker[self.order])

@@ -197,9 +197,9 @@ def test_a_codebook_is_kept_until_its_settings_change_or_the_corpus_outgrows_it(
     with pytest.raises(VoxmineError, match="5,000 words needs 1,250 windows, one every 4 frames, and there are 150"):
         stages.codebook(corpus, size=5000)
     built(corpus, truth_of(voices).file[0])
-    assert vars(stages.codebook(corpus)) == {"words": 28, "trained": False, "new_bags": 1}
+    assert (stages.status(corpus).sets["bags"], stages.codebook(corpus).words) == (4, 28)
     built(corpus, voices / "files.csv")
-    assert vars(stages.codebook(corpus)) == {"words": 1000, "trained": True, "new_bags": 99}
+    assert (stages.status(corpus).sets["bags"], stages.codebook(corpus).words) == (99, 1000)
 
 
 def test_a_users_own_set_is_kept_in_the_corpus(tmp_path, audio):
