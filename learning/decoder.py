@@ -8,10 +8,12 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, get_type_h
 import msgspec
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..corpus.errors import VoxmineError, unknown
+from ..corpus.errors import VoxmineError, listed, unknown
+from ..corpus.store import Store
 from .columns import columns_of, mean_score
 
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -28,26 +30,19 @@ class Fitted(Protocol):
     def only(self, targets: Sequence[int]) -> "Fitted": ...
 
 
-class Checkpoints(Protocol):
-    """Where a network keeps its state while it learns: a `Store`, which may be a folder."""
-
-    def exists(self, name: str) -> bool: ...
-    def read(self, name: str) -> bytes: ...
-    def replace(self, name: str, data: bytes) -> None: ...
-
-
 @dataclass(frozen=True)
 class Training:
     """`codes` [clip, target] are class numbers or standard scores, and NaN where missing. A clip may have none.
 
     `widths` are the targets' numbers of classes, or 0 for a number. Clips of one of `groups` are held out together.
+    A network keeps its state in `checkpoints` while it learns.
     """
 
     X: Any
     codes: np.ndarray
     widths: tuple[int, ...]
     groups: np.ndarray
-    checkpoints: Checkpoints | None = None
+    checkpoints: Store | None = None
 
     def take(self, rows: np.ndarray) -> "Training":
         return replace(self, X=take(self.X, rows), codes=self.codes[rows], groups=self.groups[rows])
@@ -154,8 +149,6 @@ class Decoder(BaseEstimator):
                 raise VoxmineError(f"Target {name!r} has only one {what}, so there is nothing to learn. Label another.")
             if column.classes is None and not self.takes_numbers:
                 raise VoxmineError(f"{type(self).__name__} learns classes, and {name!r} is a number. Choose another.")
-        from ..corpus.store import Store
-
         self.shape_, widths = np.shape(X[0])[self.takes != "clips" :], tuple(column.width for column in self.columns_)
         self.fitted_ = self.learn(Training(X, codes, widths, groups, Store.at(checkpoints) if checkpoints else None))
         return self
@@ -178,6 +171,14 @@ class Decoder(BaseEstimator):
         """`shape` is that of a row, of a frame or of a sample."""
         name, dimensions = type(self).__name__, 2 if self.takes == "frames" else 1
         wanted = {"clips": "a row of features", "frames": "an array [frame, descriptor]", "audio": "samples at 16 kHz"}
+        if shape is None:
+            self.inputs_ = _named(X)
+        elif (given := _named(X)) and self.inputs_ and given != self.inputs_:
+            raise VoxmineError(
+                f"{name} learnt from the columns {listed(self.inputs_, 3)}, and these are {listed(given, 3)}. "
+                "Give the same columns, in the same order."
+            )
+        X = X.toarray() if scipy.sparse.issparse(X) else X
         X = np.asarray(X, np.float32) if self.takes == "clips" and hasattr(X, "shape") else X
         X = X if isinstance(X, np.ndarray) and X.dtype != object else [np.asarray(clip) for clip in X]
         for number, clip in enumerate(X):
@@ -229,3 +230,8 @@ class Decoder(BaseEstimator):
         tags.estimator_type = "regressor" if self.numeric is True else "classifier"
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
+
+
+def _named(X: Any) -> list[str]:
+    """The columns of a DataFrame, or of the first of a list of them."""
+    return list(map(str, getattr(X[0] if isinstance(X, list | tuple) and X else X, "columns", ())))

@@ -46,7 +46,7 @@ def save_decoder(decoder: Decoder, path: str | os.PathLike[str]) -> None:
     columns = [(None if c.classes is None else c.classes.tolist(), c.mean, c.deviation) for c in decoder.columns_]
     header = {"decoder": names, "parameters": decoder.get_params(), "columns": columns, "names": decoder.names_}
     try:
-        write_record(path, decoder.fitted_, header | {"shape": decoder.shape_})
+        write_record(path, decoder.fitted_, header | {"shape": decoder.shape_, "inputs": decoder.inputs_})
     except TypeError:
         raise VoxmineError("Only classes and names that are text or numbers can be saved. Rename them.") from None
 
@@ -58,7 +58,7 @@ def load_decoder(path: str | os.PathLike[str]) -> Decoder:
         decoder = DECODERS[header["decoder"][0]](**header["parameters"])
         columns = [Column(np.empty(0), None if c is None else np.array(c), *scale) for c, *scale in header["columns"]]
         decoder.fitted_, decoder.columns_ = fitted, columns
-        decoder.names_, decoder.shape_ = header["names"], tuple(header["shape"])
+        decoder.names_, decoder.inputs_, decoder.shape_ = header["names"], header["inputs"], tuple(header["shape"])
         return decoder
 
     return read_record(path, RECORDS, build, "a decoder of voxmine's. Make one with its `save`")

@@ -10,7 +10,7 @@ from .decoder import Fitted, Training, take
 from .markov import smoothed
 from .model import INFORMED, skill_of, trust_of
 from .space import GROUP
-from .targets import Classes, Guesses, Tags, Target
+from .targets import Guesses, Tags, Target
 
 _MEASURED_ON = 100  # clips
 
@@ -54,6 +54,10 @@ class Context:
     def take(self, rows: np.ndarray) -> "Context":
         return Context(self.owners[rows], self.follows[rows] & (np.diff(rows, prepend=-2) == 1))
 
+    @property
+    def in_run(self) -> np.ndarray:
+        return np.asarray(self.follows | np.roll(self.follows, -1))
+
     def pooled(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each clip's scores as the mean of its owner's, and the number of those."""
         which = pd.factorize(self.owners)[0]
@@ -69,13 +73,17 @@ def as_columns(target: Target, scores: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Calibrated:
-    """`single` is the calibration for a clip, and `pooled` for a speaker's many. With `pairs`, runs are smoothed."""
+    """`single` is the calibration for a clip, and `pooled` for a speaker's many.
+
+    With `pairs`, runs of clips are smoothed. That takes their errors for independent, so `runs` calibrates them again.
+    """
 
     target: Target
     single: np.ndarray
     pooled: np.ndarray
     skill: float
-    pairs: np.ndarray | None
+    pairs: np.ndarray | None = None
+    runs: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -85,7 +93,11 @@ class Calibrated:
         firsts, truth = np.unique(context.owners, return_index=True)[1], np.asarray(values, object)
         means, own = context.pooled(scores)[0][firsts], truth[firsts].tolist()
         single, pooled = (target.calibrate(each[:, None], own) for each in (scores[firsts], means))
-        return cls(target, single, pooled, skill_of(means, target.encode(own)), pairs)
+        plain, in_run = cls(target, single, pooled, skill_of(means, target.encode(own))), context.in_run
+        if pairs is None:
+            return plain
+        along = _along(plain.guess(scores, context), context, pairs)
+        return replace(plain, pairs=pairs, runs=target.calibrate(along[in_run], truth[in_run].tolist()))
 
     @property
     def informed(self) -> bool:
@@ -95,13 +107,16 @@ class Calibrated:
         (means, sizes), trust = context.pooled(scores), np.full(len(scores), trust_of(self.skill))
         both = [self.target.decode(means[:, None], each, trust) for each in (self.single, self.pooled)]
         guesses = Guesses.joined(both).take(np.arange(len(scores)) + len(scores) * (sizes >= GROUP))
-        if self.pairs is None or guesses.chances is None or not context.follows.any():
+        if self.pairs is None or self.runs is None or not context.follows.any():
             return guesses
-        assert isinstance(self.target, Classes)
-        chances = smoothed(guesses.chances, context.follows, self.pairs)
-        in_run = context.follows | np.roll(context.follows, -1)
-        values = np.where(in_run, np.array(self.target.classes, object)[chances.argmax(axis=1)], guesses.values)
-        return replace(guesses, values=values, confidence=chances.max(axis=1), chances=chances)
+        in_runs = self.target.decode(_along(guesses, context, self.pairs), self.runs, trust)
+        return Guesses.joined([guesses, in_runs]).take(np.arange(len(scores)) + len(scores) * context.in_run)
+
+
+def _along(guesses: Guesses, context: Context, pairs: np.ndarray) -> np.ndarray:
+    """Smoothed chances as scores [clip, 1, class]."""
+    assert guesses.chances is not None
+    return np.log(smoothed(guesses.chances, context.follows, pairs) + 1e-4)[:, None]
 
 
 @dataclass(frozen=True)

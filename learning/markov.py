@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import numpy as np
 
+from ..corpus.errors import VoxmineError
 from ..corpus.extras import require_extra
 from .classic import Gaussians
 from .decoder import Decoder, Heads, Input, Training
@@ -17,6 +18,7 @@ from .space import F32, Scale
 
 _ROUNDS = 4  # of aligning and fitting
 _FRAMES = 20_000  # of a class, that it learns from
+_MOST_WORDS = 2**15
 _FLOOR = 0.1  # added to each variance; undefined values all lie at the mean
 _PRIOR = 20  # pairs of clips that independent labels count for, before any are seen
 
@@ -145,7 +147,13 @@ class HMM(Decoder):
 
     def _class_models(self, training: Training) -> ClassModels:
         spoken, rng = training.X[0].dtype.kind in "iu", np.random.default_rng(self.seed)
-        scale, words = (None, 1 + max(clip.max() for clip in training.X)) if spoken else (frame_scale(training.X), 0)
+        scale, words = (
+            (None, 1 + max(int(clip.max()) for clip in training.X)) if spoken else (frame_scale(training.X), 0)
+        )
+        if spoken and (words > _MOST_WORDS or min(clip.min() for clip in training.X) < 0):
+            raise VoxmineError(
+                f"Frames of integers are words, from 0 to {_MOST_WORDS - 1:,}. Give descriptors as floats."
+            )
         models = []
         for code in range(training.widths[0]):
             clips, total = [], 0

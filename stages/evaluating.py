@@ -50,15 +50,17 @@ def evaluate(
     Its features are `sets` joined, or else the best that is extracted. With several models, or as a `table`, each is
     tried on each set; by default all on all. `labels` limits the labelled clips that a fold learns from.
     """
-    models = list(dict.fromkeys([model] if isinstance(model, str) else model)) or (list(DECODERS) if table else ["svm"])
-    table, sets, opened = table or len(models) > 1, list(sets), Corpus(corpus)
-    decoders = [decoder_for(each, seed) for each in models]
+    asked = list(dict.fromkeys([model] if isinstance(model, str) else model))
+    models, table = asked or (list(DECODERS) if table else ["svm"]), table or len(asked) > 1
+    decoders, sets, opened = [decoder_for(each, seed) for each in models], list(sets), Corpus(corpus)
     with Catalogue(opened) as catalogue:
         named, in_use = declare_all(attributes_in_use(catalogue), attributes)
         usable = learning_sets(opened, sets, named or in_use)
         if table:
-            pairs = zip(models, decoders, strict=True)
-            tried = [(m, [n]) for m, d in pairs for n in [n for n in usable if suits(d, n)] or usable[:1]]
+            tried = []
+            for name, decoder in zip(models, decoders, strict=True):  # one that is asked for must suit some set
+                fallback = usable[:1] if asked or decoder.takes == "audio" else []
+                tried += [(name, [each]) for each in [each for each in usable if suits(decoder, each)] or fallback]
         elif sets or decoders[0].takes != "clips":
             tried = [(models[0], usable)]
         else:
@@ -79,9 +81,9 @@ def evaluate(
     for candidate, outcome in zip(candidates, outcomes, strict=True):
         results = dict[str, dict[str, Any]]()
         for subject, evidence in zip(study.subjects, evidences, strict=True):
-            asked = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
+            chosen = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
             facts = {"model": candidate.model, "sets": list(candidate.sets), "seconds": round(outcome.seconds, 1)}
-            facts |= {"actively_chosen": bool(asked.any())} | ({"labels": labels} if labels else {})
+            facts |= {"actively_chosen": bool(chosen.any())} | ({"labels": labels} if labels else {})
             if subject.targets and (candidate.decoder.takes_numbers or subject.attribute.kind != "number"):
                 results |= {
                     name: result | facts for name, result in _results(study, subject, outcome, candidate).items()
@@ -151,7 +153,7 @@ def _smoothed(study: Study, subject: Subject, rows: np.ndarray, scores: np.ndarr
         calibrated, own = study.calibrated(subject, rows[~held], scores[~held], smooth=True), context.take(rows[held])
         if calibrated.pairs is not None and calibrated.informed:
             best = np.argmax(calibrated.guess(scores[held], own).chances / calibrated.pairs.sum(axis=1), axis=1)
-            got[held] = np.where(own.follows | np.roll(own.follows, -1), best, got[held])
+            got[held] = np.where(own.in_run, best, got[held])
     return got
 
 

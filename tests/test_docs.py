@@ -17,7 +17,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "features.md", "labels.md", "metadata.md", "words.md"])
+@pytest.mark.parametrize("page", ["commands.md", "features.md", "labels.md", "metadata.md", "models.md", "words.md"])
 def test_the_python_examples_run(page, voices, tmp_path):
     folder = shutil.copytree(voices, tmp_path / "work")
     shutil.copy(folder / "00-00.flac", folder / "speech.flac")

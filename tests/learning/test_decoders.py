@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
@@ -123,6 +124,15 @@ def test_the_complexity_is_tuned_on_other_speakers_and_a_search_can_choose_the_k
     search = GridSearchCV(SVM(), {"kernel": ["linear", "gaussian"]}, cv=2).fit(X, X[:, 0] * X[:, 1] > 0)
     assert (search.best_params_, search.best_score_ > 0.85) == ({"kernel": "gaussian"}, True)
     assert SVM(numeric=True).fit(X, X[:, 0], np.arange(200) // 20).fitted_.heads[0].machine.machine.complexity >= 0.1
+
+
+def test_bags_are_taken_as_they_come_and_columns_in_another_order_are_refused():
+    X = pd.DataFrame(clips_for("clips")).fillna(0).add_prefix("f")
+    assert SVM().fit(scipy.sparse.csr_matrix(X), CLASSES).score(X, CLASSES) > 0.9
+    with pytest.raises(VoxmineError, match="learnt from the columns f0, f1"):
+        SVM().fit(X, CLASSES).predict(X.iloc[:, ::-1])
+    with pytest.raises(VoxmineError, match="Give descriptors as floats"):
+        HMM().fit([np.full((5, 1), -3)] * 2, ["a", "b"])
 
 
 def test_selection_finds_the_features_that_matter():

@@ -93,7 +93,7 @@ def test_a_trial_never_learns_from_its_test_speakers():
 def test_data_frames_names_and_types_are_handled_as_scikit_learn_does():
     table = pd.DataFrame(X, columns=list("abcdef"))
     assert cross_val_score(SVM(complexity=1), table, Y.sex, cv=2).min() > 0.9
-    with pytest.raises(ValueError, match="features"):
+    with pytest.raises(ValueError, match="a row of features, 6 wide"):
         SVM().fit(X, Y.sex).predict(X[:, :1])
     with pytest.raises(VoxmineError, match="Unknown numeric target 'Age'"):
         SingleTarget(numeric=["Age"]).fit(table, Y)

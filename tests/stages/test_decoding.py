@@ -4,8 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-import soundfile
-from support import command, patched, rows_of, truth_of, write_audio, write_table
+from support import command, patched, rows_of, tone, truth_of, write_audio, write_table
 
 from voxmine import stages
 from voxmine.corpus.corpus import Corpus
@@ -99,16 +98,13 @@ def test_predict_learns_another_model_without_storing_it_for_tags_and_numbers_to
     assert ((rows.arousal_low < rows.arousal) & (rows.arousal < rows.arousal_high)).all()
 
 
-def test_smoothing_helps_where_a_recordings_class_changes_slowly(truth, tmp_path):
+def test_smoothing_helps_where_a_recordings_class_changes_slowly(tmp_path):
     rng, rows = np.random.default_rng(0), []
-    for speaker, clips in truth.sort_values("emotion").groupby("speaker"):
-        parts = [np.resize(soundfile.read(file)[0], 32000) for file in clips.file]
-        for number in range(2):  # each span is one of the class's clips, or now and then another's
-            kinds = np.repeat(rng.permutation(4), 6)
-            heard = np.where(rng.random(24) < 0.25, rng.integers(4, size=24), kinds)
-            audio = np.concatenate([parts[3 * kind + rng.integers(3)] for kind in heard])
-            path = write_audio(tmp_path / f"{speaker}-{number}.wav", audio)
-            rows += [(path, speaker, 2 * i, 2 * i + 2, "abcd"[kind]) for i, kind in enumerate(kinds)]
+    for speaker in "pqrstu":  # each second sounds like its class, or one time in five like the other
+        kinds = np.repeat([0, 1] * 2, 12)
+        audio = np.concatenate([tone(rng.normal(150, 5) * (1 + (kind ^ (rng.random() < 0.2)))) for kind in kinds])
+        path = write_audio(tmp_path / f"{speaker}.wav", audio)
+        rows += [(path, speaker, i, i + 1, "ab"[kind]) for i, kind in enumerate(kinds)]
     table = pd.DataFrame(rows, columns=["file", "speaker", "start", "end", "emotion"])
     hidden = table.speaker == table.speaker.iloc[-1]
     stages.harvest(
@@ -120,8 +116,9 @@ def test_smoothing_helps_where_a_recordings_class_changes_slowly(truth, tmp_path
     right = []
     for smooth in (False, True):
         stages.grow(corpus, attributes=["emotion"], model="knn", smooth=smooth)
-        right.append(np.mean(rows_of(corpus).emotion[hidden] == table.emotion[hidden]))
-    assert right[1] > right[0]
+        found = rows_of(corpus)[hidden]
+        right.append(np.mean(found.emotion == table.emotion[hidden]))
+    assert (right[1] > right[0], found.emotion_confidence.mean()) == (True, pytest.approx(right[1], abs=0.15))
 
 
 def test_pretraining_never_hears_the_test_speakers_and_few_labels_can_be_tried(labelled, monkeypatch):
