@@ -143,7 +143,7 @@ def _rebuilding_loss(network: nn.Module, frames: torch.Tensor) -> torch.Tensor:
     """Stretches of three steps are blanked, and have to be told from those around them."""
     hidden = (torch.rand(len(frames), frames.shape[1] // (3 * STACK) + 1) < _HIDDEN).to(frames.device)
     hidden = hidden.repeat_interleave(3 * STACK, dim=1)[:, : frames.shape[1], None]
-    errors = (network.rebuild(network.states(frames * ~hidden)) - stacked(frames)) ** 2  # type: ignore[operator]
+    errors = (network.rebuild(network.states(frames * ~hidden)) - stacked(frames)) ** 2
     return (errors * (0.1 + hidden[:, ::STACK])).mean()
 
 
