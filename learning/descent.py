@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import hashlib
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -158,7 +159,7 @@ class _Run:
         self.step, self.waited, self.least, self.saved = 0, 0, np.inf, time.monotonic()
         if self.checkpoints:
             hashed = hashlib.sha256(digest(repr(network), repr(regime), training.widths).encode())
-            for array in (training.codes, training.groups, *training.X):
+            for array in itertools.chain((training.codes, training.groups), training.X):
                 hashed.update(np.asarray(array).tobytes())
             self.name = f"{hashed.hexdigest()[:32]}.safetensors"
             if self.checkpoints.exists(self.name):

@@ -11,7 +11,7 @@ _CLIPS, _A_CLIP = 500, 50  # that a scale is taken from; frames
 
 def frame_scale(clips: Sequence[np.ndarray]) -> Scale:
     some = (clips[row] for row in range(0, len(clips), len(clips) // _CLIPS + 1))
-    return Scale.of(np.concatenate([frames[:: len(frames) // _A_CLIP + 1] for frames in some]))
+    return Scale.of(np.concatenate([frames[:: len(frames) // _A_CLIP + 1].copy() for frames in some]))
 
 
 def with_gaps_marked(scale: Scale, frames: np.ndarray) -> np.ndarray:

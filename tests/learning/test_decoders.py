@@ -1,4 +1,5 @@
 import itertools
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC, SVR
 
 from voxmine.corpus.errors import VoxmineError
+from voxmine.corpus.store import Store
 from voxmine.learning import HMM, LSTM, SVM, Forest, load_decoder
+from voxmine.learning.decoder import Training, take
 from voxmine.learning.decoders import DECODERS, decoder_for
 from voxmine.learning.markov import learn_transitions, smoothed
 from voxmine.learning.space import Scale
@@ -207,3 +210,17 @@ def test_a_model_that_is_misspelt_gets_a_message(text, message):
     with pytest.raises(VoxmineError, match=message):
         decoder_for(text)
     assert decoder_for(" SVM: Kernel=Gaussian, select=0.1").get_params()["select"] == 0.1
+
+
+def test_a_network_holds_few_of_the_clips_that_it_reads_at_once(tmp_path):
+    clips, alive, counts = clips_for("frames"), weakref.WeakValueDictionary(), []
+
+    class Read:
+        def __getitem__(self, row):
+            alive[len(counts)] = clip = clips[row].copy()
+            counts.append(len(alive))
+            return clip
+
+    X = take(Read(), np.arange(len(clips)))
+    LSTM(steps=1, units=4).learn(Training(X, KINDS[:, None].astype(float), (3,), SPEAKERS, Store.at(tmp_path)))
+    assert max(counts) < 5
