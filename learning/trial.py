@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .classic import selected
 from .multitarget import ChainEnsemble, OracleTargets, RelevanceEnsemble, SingleTarget
 from .space import Scale
 from .svm import USUAL, Gram, GramSVM, kernel_of
@@ -37,23 +38,29 @@ class Schemes:
 def try_fold(trial: Trial, features: np.ndarray, fold: int, fitted: Any) -> Schemes:
     """With the features, kernels and complexities of the `SVM` that was `fitted` without the test speakers.
 
-    The fold is the test part and the next one the development part.
+    The fold is the test part and the next one the development part, for which features are selected without it.
     """
     test, development = trial.folds == fold, trial.folds == (fold + 1) % (trial.folds.max() + 1)
     scores, X = Scale.of(features[~test])(features), np.arange(len(features), dtype=float)[:, None]
 
-    @functools.cache
+    @functools.lru_cache(len(trial.widths))
     def gram(kernel: str, columns: tuple[int, ...]) -> Gram:
         chosen = scores.take(columns, axis=1)
         return Gram(kernel_of(kernel, chosen, chosen).astype(float))
 
-    svms, targets = [], range(len(trial.widths))
-    for head in fitted.heads:
-        svm, columns = (head.machine.machine, head.machine.columns) if head.machine else (None, np.zeros(1, int))
-        kernel, complexity = (svm.kernel, svm.complexity) if svm else ("linear", USUAL)
-        svms.append(GramSVM(gram(kernel, tuple(columns.tolist())), complexity, numeric=not head.width))
-    predictions = {}
+    def svm_of(target: int, reselect: bool) -> GramSVM:
+        head = fitted.heads[target]
+        if not head.machine:
+            return GramSVM(gram("linear", (0,)), USUAL, numeric=not head.width)
+        svm, columns = head.machine.machine, head.machine.columns
+        rows = ~test & ~development & ~np.isnan(trial.labels[:, target])
+        if reselect and len(columns) < scores.shape[1] and rows.any():
+            columns = selected(scores[rows], trial.labels[rows, target], head.width, len(columns))
+        return GramSVM(gram(svm.kernel, tuple(columns.tolist())), svm.complexity, numeric=not head.width)
+
+    predictions, targets = {}, range(len(trial.widths))
     for part, held, train in zip(PARTS, (development, test), (~test & ~development, ~test), strict=True):
+        svms = [svm_of(target, reselect=held is development) for target in targets]
         present = [target for target in targets if not np.isnan(trial.labels[train, target]).all()]
         for method in METHODS:
             predictions[part, method] = np.full(trial.labels.shape, np.nan)

@@ -18,6 +18,7 @@ from voxmine.learning.decoder import Training, take
 from voxmine.learning.decoders import DECODERS, decoder_for
 from voxmine.learning.markov import learn_transitions, smoothed
 from voxmine.learning.space import Scale
+from voxmine.learning.trial import Trial, try_fold
 
 QUICK = {
     "forest": ":trees=30",
@@ -224,3 +225,10 @@ def test_a_network_holds_few_of_the_clips_that_it_reads_at_once(tmp_path):
     X = take(Read(), np.arange(len(clips)))
     LSTM(steps=1, units=4).learn(Training(X, KINDS[:, None].astype(float), (3,), SPEAKERS, Store.at(tmp_path)))
     assert max(counts) < 5
+
+
+def test_the_development_speakers_do_not_help_to_select_their_features():
+    X, y, folds = np.random.default_rng(0).normal(size=(72, 2000)), KINDS % 2.0, SPEAKERS % 3
+    fitted = SVM(select=0.02, complexity=0.1).fit(X[folds > 0], y[folds > 0]).fitted_
+    found = try_fold(Trial(y[:, None], (2,), SPEAKERS, folds, 0), X, 0, fitted).predictions["development", "ST"]
+    assert np.mean(found[folds == 1, 0] == y[folds == 1]) < 0.8
