@@ -102,6 +102,19 @@ def context_of(layout: Layout, recordings: np.ndarray, clips: np.ndarray, attrib
     )
 
 
+def _held_together(catalogue: Catalogue, layout: Layout, labelled: np.ndarray) -> np.ndarray:
+    """Each clip's group. Speakers who share a recording are one, unless that leaves no other to hold out."""
+    for groups in (Components.of(catalogue).of_clip, layout.speaker):
+        if len(np.unique(groups[labelled])) > 1:
+            return groups
+    if len(np.unique(layout.speaker[layout.order])) > 1:
+        log.warning(
+            "All trusted labels are of one speaker, so a decoder's confidence is calibrated on that voice alone and "
+            "may be too high for the others. Label some clips of theirs."
+        )
+    return np.arange(catalogue.count)
+
+
 class Study:
     """Up to `MOST_CLIPS` labelled `clips`, in the layout's order, and their `folds`; with `most_tags` of a set."""
 
@@ -136,9 +149,10 @@ class Study:
             )
         self.codes = np.hstack([subject.codes for subject in self.subjects])
         self.widths = tuple(width for subject in self.subjects for width in subject.widths)
-        self._groups, self.recordings = Components.of(catalogue).of_clip, groups_of(catalogue, "recording_id")
-        if len(np.unique(self._groups[self.clips])) < 2:  # `grow` may have one speaker's labels alone
-            self._groups = np.arange(catalogue.count)
+        self._groups, self.recordings = (
+            _held_together(catalogue, layout, self.clips),
+            groups_of(catalogue, "recording_id"),
+        )
         self.groups = self._groups[self.clips]
         self.folds = speaker_folds(self.groups, self.codes, seed)
 
