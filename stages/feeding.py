@@ -26,6 +26,10 @@ from .sets import BAGS, WHISPER, SetSpec, codebook_source, codebook_table, featu
 from .visiting import Visit, spans_of, visits_of
 
 MINUTE = 60 * RATE  # of a clip, that the decoders of frames and audio hear
+UNUSABLE = (
+    "A clip cannot be decoded if it is too short, or if its audio or its descriptors are missing. "
+    "Put those back, or choose a model on features, such as svm."
+)
 Reader = Callable[[], contextlib.AbstractContextManager[Any]]  # on a worker, gives a decoder's X
 
 

@@ -12,7 +12,7 @@ from ..corpus.attributes import Attribute
 from ..corpus.audio import RATE, Span
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import AudioError, VoxmineError
 from ..corpus.settings import DEFAULT_MODEL
 from ..corpus.store import Location
 from ..harvest.listing import Listing
@@ -80,7 +80,8 @@ def predict(
                 zip(sets, measure(part, text if len(parts) == 1 else None), strict=True)
             )
             clips.append(_Clip(part.start, part.end, values | {m.attribute: m.hear(part) for m in models if m.hear}))
-        clips = [clip for clip in clips if all(map(len, clip.values.values()))]
+        if not (clips := [clip for clip in clips if all(map(len, clip.values.values()))]):
+            raise AudioError("", "too short", f"the model cannot decode {1000 * len(span) / RATE:.3g} ms")
         return [step for clip in clips for step in _steps(clip)] if over_time else clips
 
     places, frames = {id(row): place for place, row in enumerate(inputs.rows)}, []

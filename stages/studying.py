@@ -25,7 +25,7 @@ from ..learning.targets import Classes, Tags, Target, target_of
 from ..learning.trial import Schemes, Trial, try_fold
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, groups_of
-from .feeding import Candidate, Feed, Reader, usable
+from .feeding import UNUSABLE, Candidate, Feed, Reader, usable
 from .pooling import Layout
 
 log = logging.getLogger(__name__)
@@ -162,12 +162,11 @@ class Study:
     def tested(self, subject: Subject, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have a label and a score, and their scores as the subject's target takes them."""
         scores = as_columns(subject.target, [outcome.scores[target] for target in subject.targets])
-        rows = np.flatnonzero(pd.notna(subject.values) & ~np.isnan(scores).any(axis=1))
-        if not len(rows):
-            raise VoxmineError(
-                f"No clip with a label of {subject.attribute.name} could be decoded: each is too short, or its audio "
-                "has gone. `voxmine status --problems` says which."
-            )
+        known, name = pd.notna(subject.values), subject.attribute.name
+        if not len(rows := np.flatnonzero(known & ~np.isnan(scores).any(axis=1))):
+            raise VoxmineError(f"Too few clips with a label of {name} could be decoded to test a model. {UNUSABLE}")
+        if lost := known.sum() - len(rows):
+            log.warning("%d of the %d clips with a label of %s are left out. %s", lost, known.sum(), name, UNUSABLE)
         return rows, scores[rows]
 
     def calibrated(self, subject: Subject, rows: np.ndarray, scores: np.ndarray, *, smooth: bool) -> Calibrated:

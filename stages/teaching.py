@@ -1,6 +1,7 @@
 """A decoder as the model of `grow` and `predict`: learnt from the trusted labels, and applied on the workers."""
 
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,10 +18,12 @@ from ..learning.decoding import Context, Decoding
 from ..learning.targets import Guesses
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, groups_of
-from .feeding import Candidate, Feed, Reader, usable
+from .feeding import UNUSABLE, Candidate, Feed, Reader, usable
 from .guessing import load_model, write_guesses
 from .pooling import Layout
 from .studying import Study, context_of
+
+log = logging.getLogger(__name__)
 
 _A_TASK = {"clips": 20_000, "frames": 1000, "audio": 400}  # clips
 _COST_A_CLIP = {"clips": 3e-4, "frames": 4e-3, "audio": 2e-2}  # seconds
@@ -96,13 +99,16 @@ def decode_all(
     count, store = int(layout.sizes[chunks].sum()), catalogue.corpus.store
     job = Job("guess", count, "clips", count * len(models) * _COST_A_CLIP[takes], catalogue.corpus, feed.needs)
     work = functools.partial(_guess, store, takes, [(evidence.attribute, shard) for evidence, shard in models])
-    return [
-        s for shards in run_job(engine, job, work, tasks(), weight=lambda t: len(t.ids), alone=True) for s in shards
-    ]
+    done = list(run_job(engine, job, work, tasks(), weight=lambda task: len(task.ids), alone=True))
+    if lost := sum(lost for _, lost in done):
+        log.warning("%d clips get no label from %s. %s", lost, candidate.model, UNUSABLE)
+    return [shard for shards, _ in done for shard in shards]
 
 
-def _guess(store: Store, takes: str, models: Sequence[tuple[Attribute, str]], batch: Sequence[_Task]) -> list[str]:
-    """On a worker. A clip that cannot be decoded gets no guess."""
+def _guess(
+    store: Store, takes: str, models: Sequence[tuple[Attribute, str]], batch: Sequence[_Task]
+) -> tuple[list[str], int]:
+    """On a worker: the shards of guesses, and how many clips wanted one and cannot be decoded."""
     (task,), shards = batch, list[str]()
     with task.read() as X:
         rows = np.flatnonzero(usable(takes, X))
@@ -111,4 +117,4 @@ def _guess(store: Store, takes: str, models: Sequence[tuple[Attribute, str]], ba
                 decoding = load_model(store, shard)
                 guesses = decoding.calibrated.guess(decoding.scores(take(X, rows)), context.take(rows))
                 shards += write_guesses(store, attribute, task.ids.take(rows[wanted[rows]]), guesses.take(wanted[rows]))
-    return shards
+    return shards, int(np.delete(np.any([wanted for _, wanted in task.subjects], axis=0), rows).sum())
