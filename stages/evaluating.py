@@ -72,7 +72,8 @@ def evaluate(
         evidences = [each for each in evidences if _testable(each, layout, speakers, numbers, required=bool(named))]
         if not evidences:
             raise VoxmineError(
-                "No attribute has trusted labels for three speakers. Import labels, or grow some with answers."
+                f"No attribute{'' if numbers else ' of classes'} has trusted labels for three speakers. "
+                "Import labels, or grow some with answers."
             )
         study = Study(catalogue, layout, evidences, seed, MOST_TAGS)
         schemes = isinstance(decoders[0], SVM) and not table and not labels
@@ -99,6 +100,8 @@ def _testable(evidence: Evidence, layout: Layout, speakers: np.ndarray, numbers:
         problem, remedy = f"{attribute.name} is a number, and this model learns classes", "Choose another, such as svm"
     elif heard < _LEAST_SPEAKERS or distinct < 2:
         problem = f"{attribute.name} has {distinct} different values among the trusted labels of {heard} speakers"
+        if len(np.unique(layout.speaker[values.notna()])) > heard:
+            problem += " (those who share a recording count as one)"
         remedy = f"Testing it needs two values and {_LEAST_SPEAKERS} speakers: add labels"
     else:
         return True
