@@ -50,6 +50,8 @@ def evaluate(
     Its features are `sets` joined, or else the best that is extracted. With several models, or as a `table`, each is
     tried on each set; by default all on all. `labels` limits the labelled clips that a fold learns from.
     """
+    if labels is not None and labels < 1:
+        raise VoxmineError(f"labels={labels} leaves nothing to learn from. Give a number from 1 up.")
     asked = list(dict.fromkeys([model] if isinstance(model, str) else model))
     models, table = asked or (list(DECODERS) if table else ["svm"]), table or len(asked) > 1
     decoders, sets, opened = [decoder_for(each, seed) for each in models], list(sets), Corpus(corpus)

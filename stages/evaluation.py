@@ -26,7 +26,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         first = next(iter(self.results.values()))
-        labels = f", with {first['labels']:,} labels" if "labels" in first else ""
+        labels = f", with up to {first['labels']:,} labels" if "labels" in first else ""
         parts = [f"{first['model']} on {_input(first)}, cross-validated over speakers{labels}."]
         if "test" in first:
             rows: list[Sequence[str]] = [("UAR or CCC, %", *METHODS)]
