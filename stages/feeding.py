@@ -28,7 +28,7 @@ from .visiting import Visit, spans_of, visits_of
 MINUTE = 60 * RATE  # of a clip, that the decoders of frames and audio hear
 UNUSABLE = (
     "A clip cannot be decoded if it is too short, or if its audio or its descriptors are missing. "
-    "Put those back, or choose a model on features, such as svm."
+    "Put those back (`grow` learns again only with another --seed), or choose a model on features, such as svm."
 )
 Reader = Callable[[], contextlib.AbstractContextManager[Any]]  # on a worker, gives a decoder's X
 
