@@ -12,7 +12,7 @@ from .text import decode, parse_toml
 
 FILE = "voxmine.toml"
 FORMAT = 1
-DEFAULT_MODEL = "gp"  # grow's own, a Gaussian process
+OWN_MODEL = "gp"  # grow's own, a Gaussian process
 REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
 _CHOICES = (
     "licence",
@@ -120,7 +120,7 @@ class Grow(_Section, frozen=True):
     target: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
     strategy: Literal["coverage", "margin", "random"] = "coverage"
     self_training: bool = True
-    model: str = DEFAULT_MODEL
+    model: str = OWN_MODEL
     smooth: bool | None = None
     seed: Count = 0
 
@@ -134,6 +134,12 @@ class Settings(_Section, frozen=True):
     attributes: tuple[Attribute, ...] = ()
     rules: tuple[Rule, ...] = ()
     sets: dict[str, dict[str, Any]] = {}
+
+
+def model_name(text: str) -> str:
+    """A model and its parameters, in the one spelling that is recorded."""
+    name, colon, parameters = "".join(text.lower().split()).partition(":")
+    return name.replace("_", "-") + colon + parameters
 
 
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -163,6 +169,8 @@ def parse_settings(data: bytes, name: str) -> Settings:
     for section in [*(sources if isinstance(sources, list) else ()), *map(plain.get, ("extract", "codebook", "grow"))]:
         if isinstance(section, dict):
             section |= {key: section[key].lower() for key in _CHOICES if isinstance(section.get(key), str)}
+    if isinstance(grow := plain.get("grow"), dict) and isinstance(grow.get("model"), str):
+        grow["model"] = model_name(grow["model"])
     try:
         return msgspec.convert(plain, Settings)
     except msgspec.ValidationError as error:

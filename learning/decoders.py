@@ -6,6 +6,7 @@ import numpy as np
 
 from ..corpus.errors import VoxmineError, unknown
 from ..corpus.records import read_record, write_record
+from ..corpus.settings import model_name
 from .classic import KNN, Bayes, Forest, Gaussians, Neighbours, Prepared, Trees
 from .columns import Column
 from .decoder import Decoder, Fitted, Head, Heads
@@ -32,8 +33,8 @@ RECORDS = (
 
 def decoder_for(text: str, seed: int = 0) -> Decoder:
     """From a name, perhaps with parameters, as in `svm:kernel=gaussian,select=0.1`."""
-    name, _, rest = "".join(text.lower().split()).partition(":")
-    if (name := name.replace("_", "-")) not in DECODERS:
+    name, _, rest = model_name(text).partition(":")
+    if name not in DECODERS:
         raise unknown("model", name, DECODERS)
     pairs = [pair.partition("=") for pair in rest.split(",") if pair]
     if any(not equals or key == "numeric" for key, equals, _ in pairs):

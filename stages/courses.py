@@ -1,6 +1,7 @@
 """One attribute through all passes of `grow`: its votes, trusted and weak, and whether its model is up to date."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,8 +27,15 @@ class Course:
     """`basis` hashes all that a model is made from, except audits: so a rerun keeps the model and its certificate."""
 
     def __init__(
-        self, catalogue: Catalogue, attribute: Attribute, layout: Layout, settings: Grow, oracle: Oracle | None
+        self,
+        catalogue: Catalogue,
+        attribute: Attribute,
+        layout: Layout,
+        settings: Grow,
+        oracle: Oracle | None,
+        fed: Sequence[int] = (),
     ) -> None:
+        self._fed = list(fed)  # the state of a decoder's input
         self.catalogue, self.attribute, self.layout, self.settings = catalogue, attribute, layout, settings
         self._words = oracle.words(attribute) if oracle else ()
         evidence = Evidence(catalogue, attribute, self._words)
@@ -57,7 +65,7 @@ class Course:
         ]
         tables = [features_table(catalogue.corpus, name) for name in self.layout.sets]
         settings, weak = (self.settings.seed, self.settings.self_training), [self.weak.key] if self.weak else []
-        model = self.settings.model, self.settings.smooth
+        model = self.settings.model, self.settings.smooth, self._fed
         return schemas.digest(sums, tables, len(self.layout.order), *model, *settings, *weak)
 
     @property

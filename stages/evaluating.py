@@ -21,7 +21,7 @@ from ..learning.trial import METHODS, PARTS
 from .engine import Engine
 from .evaluation import Comparison, Evaluation
 from .evidence import Evidence, attributes_in_use, declare_all
-from .feeding import Candidate, suits
+from .feeding import Candidate, has_frames, suits
 from .pooling import Layout
 from .sets import BAGS, WHISPER, feature_names, learning_sets
 from .studying import Outcome, Study, Subject
@@ -62,7 +62,10 @@ def evaluate(
             tried = []
             for name, decoder in zip(models, decoders, strict=True):  # one that is asked for must suit some set
                 fallback = usable[:1] if asked or decoder.takes == "audio" else []
-                tried += [(name, [each]) for each in [each for each in usable if suits(decoder, each)] or fallback]
+                fitting = [
+                    n for n in usable if suits(decoder, n) and (decoder.takes == "clips" or has_frames(opened, n))
+                ]
+                tried += [(name, [each]) for each in fitting or fallback]
         elif sets or decoders[0].takes != "clips":
             tried = [(models[0], usable)]
         else:

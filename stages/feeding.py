@@ -16,19 +16,21 @@ from ..corpus.corpus import Corpus
 from ..corpus.errors import VoxmineError
 from ..corpus.extras import require_extra
 from ..corpus.places import Places
+from ..corpus.settings import model_name
 from ..corpus.spool import Spool
 from ..corpus.store import Store
 from ..learning.decoder import SHORTEST, Decoder
 from ..learning.decoders import decoder_for
 from ..learning.markov import HMM
 from .counting import load_codebook
+from .problems import changed_since
 from .sets import BAGS, WHISPER, SetSpec, codebook_source, codebook_table, feature_names, features_table
 from .visiting import Visit, spans_of, visits_of
 
 MINUTE = 60 * RATE  # of a clip, that the decoders of frames and audio hear
 UNUSABLE = (
     "A clip cannot be decoded if it is too short, or if its audio or its descriptors are missing. "
-    "Put those back (`grow` learns again only with another --seed), or choose a model on features, such as svm."
+    "Put those back, or choose a model on features, such as svm."
 )
 Reader = Callable[[], contextlib.AbstractContextManager[Any]]  # on a worker, gives a decoder's X
 
@@ -54,9 +56,7 @@ class Candidate:
         require_extra(
             "decoders", f"The model {model} and its options", *dict.fromkeys([*decoder.needs, *HMM.needs * smooth])
         )
-        return cls(
-            "".join(model.lower().split()), decoder, tuple(fitting[: 1 if decoder.takes == "frames" else None]), smooth
-        )
+        return cls(model_name(model), decoder, tuple(fitting[: 1 if decoder.takes == "frames" else None]), smooth)
 
     def cost(self, clips: int) -> float:
         """A guess at the seconds that it takes one core to learn."""
@@ -68,6 +68,10 @@ def suits(decoder: Decoder, name: str) -> bool:
     if decoder.takes == "frames":
         return name != WHISPER and (name != BAGS or isinstance(decoder, HMM))
     return decoder.takes == "clips"
+
+
+def has_frames(corpus: Corpus, name: str) -> bool:
+    return name != WHISPER and bool(corpus.log.shards(f"descriptors/{frames_source(corpus, name)[0].key}"))
 
 
 def frames_source(corpus: Corpus, name: str) -> tuple[SetSpec, str | None]:
@@ -86,12 +90,20 @@ class Feed:
         tables = [features_table(corpus, name) for name in candidate.sets]
         if self.takes == "frames":
             spec, self.book = frames_source(corpus, candidate.sets[0])
-            if not corpus.log.shards((tables := [f"descriptors/{spec.key}"])[0]):
+            tables = [f"descriptors/{spec.key}"]
+            if not has_frames(corpus, candidate.sets[0]):
                 raise VoxmineError(
                     f"The model {candidate.model} needs frames. Run `voxmine extract CORPUS --descriptors`."
                 )
         self.places = [Places.of(catalogue, table) for table in tables]
         self.widths = [len(feature_names(corpus, name)) for name in candidate.sets]
+
+    @property
+    def state(self) -> list[int]:
+        """Changes when input that was missing is there again."""
+        lost = changed_since(self.catalogue) if self.takes == "audio" else ()
+        gone = self.catalogue.rows("SELECT count(*) FROM entries WHERE gone")[0][0] if self.takes == "audio" else 0
+        return [gone + len(lost), *(int(places.present.sum()) for places in self.places)]
 
     def reader(self, clips: np.ndarray) -> Reader:
         corpus, places = self.catalogue.corpus, [each.take(clips) for each in self.places]

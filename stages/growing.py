@@ -13,7 +13,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
 from ..corpus.errors import VoxmineError
 from ..corpus.rules import with_ruled
-from ..corpus.settings import DEFAULT_MODEL, changed
+from ..corpus.settings import OWN_MODEL, Grow, changed, model_name
 from ..corpus.store import Location
 from .courses import Course
 from .engine import Engine
@@ -72,7 +72,7 @@ def grow(
             "target": target,
             "strategy": strategy,
             "self_training": self_training,
-            "model": model and "".join(model.lower().split()),
+            "model": model and model_name(model),
             "smooth": smooth,
             "seed": seed,
         }
@@ -85,21 +85,14 @@ def grow(
         if not chosen:
             raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
         layout = Layout(catalogue, learning_sets(opened, settings.sets, chosen))
-        if settings.model != DEFAULT_MODEL:
-            from .feeding import Candidate, Feed
-            from .teaching import refuse_numbers
-
-            refuse_numbers(
-                candidate := Candidate.of(settings.model, layout.sets, settings.seed, settings.smooth), chosen
-            )
-            Feed(catalogue, candidate)
-        elif smooth:
+        if smooth and settings.model == OWN_MODEL:
             raise VoxmineError("Only a decoder's labels are smoothed. Give --model too, as in --model svm.")
+        fed = () if settings.model == OWN_MODEL else _check_decoder(catalogue, layout, settings, chosen)
         answerer = Oracle(catalogue, settings.oracle, chosen) if settings.oracle else None
-        courses = [Course(catalogue, attribute, layout, settings, answerer) for attribute in chosen]
+        courses = [Course(catalogue, attribute, layout, settings, answerer, fed) for attribute in chosen]
         for course in courses:
             course.evidence.warn_of_ties(course.evidence.labels())
-            if course.weak and settings.model != DEFAULT_MODEL:
+            if course.weak and settings.model != OWN_MODEL:
                 log.warning(
                     "The weak votes on %s are not used: only the model gp learns from them.", course.attribute.name
                 )
@@ -125,6 +118,20 @@ def grow(
                 counts.name,
             )
     return Growth(tallies, spent - before, spent, questions)
+
+
+def _check_decoder(catalogue: Catalogue, layout: Layout, settings: Grow, attributes: Sequence[Attribute]) -> list[int]:
+    """Before an answer is spent. Returns the state of its input."""
+    from .feeding import Candidate, Feed
+
+    candidate = Candidate.of(settings.model, layout.sets, settings.seed, settings.smooth)
+    for attribute in attributes:
+        if attribute.kind == "number" and attribute.guess and not candidate.decoder.takes_numbers:
+            raise VoxmineError(
+                f"{attribute.name} is a number, and the model {candidate.model} learns classes. "
+                "Choose another, such as svm, or name other attributes."
+            )
+    return Feed(catalogue, candidate).state
 
 
 def retrain(corpus: Location, attributes: Sequence[Attribute], budget: int) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..corpus.attributes import Attribute
 from ..corpus.schemas import GUESSES, HELDOUT, REAL
-from ..corpus.settings import DEFAULT_MODEL
+from ..corpus.settings import OWN_MODEL
 from ..corpus.store import Store
 from ..learning.ballots import Ballots
 from ..learning.blending import guess_with
@@ -32,7 +32,7 @@ def save_model(store: Store, attribute: Attribute, model: object, facts: Mapping
 @functools.lru_cache(maxsize=16)
 def load_model(store: Store, shard: str) -> Any:
     """A `Labeller`, or a decoder's `Decoding`. Only the second needs scikit-learn, which is slow to import."""
-    if store.read_header(shard)["name"] == DEFAULT_MODEL:
+    if store.read_header(shard)["name"] == OWN_MODEL:
         return store.read_record(shard, RECORDS)
     from ..learning import decoders, decoding
 

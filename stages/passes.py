@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
-from ..corpus.settings import DEFAULT_MODEL, Grow
+from ..corpus.settings import OWN_MODEL, Grow
 from ..corpus.votes import Vote, append_votes
 from ..learning.loop import Learner, ask_in_rounds, next_questions
 from ..learning.selection import STRATEGIES
@@ -66,7 +66,7 @@ class Pass:
         left, large = max(self.settings.budget - self.spent, 0), len(self.layout.order) > WHOLE_UP_TO
         taken = self._ask(min(left, _A_PASS) if large else left) if self.oracle and left else 0
         self.catalogue.reread_votes()
-        more, own, outdated = large and 0 < taken < left, self.settings.model == DEFAULT_MODEL, []
+        more, own, outdated = large and 0 < taken < left, self.settings.model == OWN_MODEL, []
         for course, lesson in zip(self.courses, self.lessons, strict=True):
             course.reread()
             if course.facts.get("basis") != course.basis and (own or not live):

@@ -13,7 +13,7 @@ from ..corpus.audio import RATE, Span
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import AudioError, VoxmineError
-from ..corpus.settings import DEFAULT_MODEL
+from ..corpus.settings import OWN_MODEL, model_name
 from ..corpus.store import Location
 from ..harvest.listing import Listing
 from ..learning.consensus import Labels, with_guesses
@@ -101,8 +101,8 @@ def predict(
 def _models(corpus: Corpus, wanted: str | None, over_time: bool, engine: Engine | None) -> list[_Model]:
     shards = {a: shard for a in corpus.settings.attributes if (shard := stored_model(corpus, a))}
     facts = {attribute: corpus.store.read_header(shard) for attribute, shard in shards.items()}
-    wanted = wanted and "".join(wanted.lower().split())
-    if wanted and wanted != DEFAULT_MODEL and {each["name"] for each in facts.values()} != {wanted}:
+    wanted = wanted and model_name(wanted)
+    if wanted and wanted != OWN_MODEL and {each["name"] for each in facts.values()} != {wanted}:
         return _learnt_now(corpus, wanted, over_time, engine)
     if not shards or (wanted and any(each["name"] != wanted for each in facts.values())):
         raise VoxmineError(f"{corpus} has no model {wanted or 'yet'}. {GROW_FIRST}")
@@ -136,7 +136,7 @@ def _learnt_now(corpus: Corpus, name: str, over_time: bool, engine: Engine | Non
 
 
 def _refuse_over_time(name: str, over_time: bool) -> None:
-    if over_time and not name.replace("_", "-").startswith(("lstm", "end-to-end")):
+    if over_time and not name.startswith(("lstm", "end-to-end")):
         raise VoxmineError(f"The model {name} gives one value a clip. For values over time, give --model lstm.")
 
 

@@ -5,6 +5,9 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..corpus.errors import AudioError
+from ..corpus.recordings import copies_in, intact
+
 if TYPE_CHECKING:  # `features` names its problems here too, and must start without DuckDB and Arrow
     from ..corpus.catalogue import Catalogue
 
@@ -65,6 +68,19 @@ def extract_problems(catalogue: "Catalogue") -> list[Problem]:
     aside = "SELECT item, reason, detail FROM aside SEMI JOIN copies USING (recording_id)"
     again = catalogue.rows(f"SELECT item, reason, detail FROM problems UNION ALL {aside} ORDER BY 1")
     return [Problem(*row) for row in catalogue.rows(_EXTRACT) + again]
+
+
+def changed_since(catalogue: "Catalogue") -> list[Problem]:
+    """Recordings that were there at the last harvest, and that no file holds now."""
+    problems = []
+    sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
+    for recording, copies in catalogue.stream(sql + " ORDER BY position"):
+        try:
+            if not any(copy.stored for copy in copies_in(copies)):
+                intact(recording, copies_in(copies))
+        except AudioError as error:
+            problems.append(Problem(error.item, error.reason, error.detail))
+    return problems
 
 
 def name_problems(problems: Iterable[Problem], rest: str = "`voxmine status --problems` lists them") -> None:

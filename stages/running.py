@@ -7,7 +7,7 @@ from typing import Any
 
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
-from ..corpus.settings import FILE, Bagging, changed
+from ..corpus.settings import FILE, OWN_MODEL, Bagging, changed, model_name
 from ..corpus.store import Location, Store
 from ..corpus.tables import read_table
 from ..features.pretrained import DEFAULT_MODEL
@@ -88,7 +88,7 @@ def _check(corpus: Location, options: Mapping[str, Any]) -> None:
     changed(Bagging(), **{name: options[name] for name in _OPTIONS["codebook"] if name in options})
     declared = Corpus(corpus).settings.attributes if Store.at(corpus).exists(FILE) else ()
     declare_all(declared, options.get("attributes", ()))
-    if options.get("model", "gp").lower() != "gp":
+    if model_name(options.get("model") or OWN_MODEL) != OWN_MODEL:
         from ..learning.decoders import decoder_for
 
         decoder_for(options["model"])

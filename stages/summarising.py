@@ -6,16 +6,15 @@ from typing import Any
 from ..corpus.activity import Activity, duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.errors import AudioError, listed
+from ..corpus.errors import listed
 from ..corpus.lease import running
 from ..corpus.places import Places
-from ..corpus.recordings import copies_in, intact
 from ..corpus.store import Location
 from ..harvest.addresses import without_secrets
 from .certificates import Certificate, certificate_of
 from .counts import Counts, by_reason
 from .evidence import Evidence, answers_spent
-from .problems import Problem
+from .problems import Problem, changed_since
 from .sets import extracted_sets, features_table
 from .tallies import Tally
 
@@ -88,23 +87,10 @@ def status(corpus: Location) -> Status:
         }
         audited = (a for a in opened.settings.attributes if opened.log.shards(f"certificates/{a.key}"))
         certificates = {a.name: found for a in audited if (found := certificate_of(Evidence(catalogue, a))[0])}
-        problems = list(dict.fromkeys(counts.problems + _changed_since(catalogue)))
+        problems = list(dict.fromkeys(counts.problems + changed_since(catalogue)))
         sources = {source.name: without_secrets(source.location) for source in opened.settings.sources}
         harvested, measured, speech = counts.hours.values()
         return Status(
             str(opened), sources, files, recordings, waiting, harvested, measured, catalogue.count, speech, speakers,
             sets, answers_spent(catalogue), counts.attributes, certificates, problems, running(opened.store),
         )  # fmt: skip
-
-
-def _changed_since(catalogue: Catalogue) -> list[Problem]:
-    """Recordings that were there at the last harvest, and that no file holds now."""
-    problems = []
-    sql = "SELECT recording_id, copies FROM copies SEMI JOIN (FROM entries WHERE NOT gone) USING (recording_id)"
-    for recording, copies in catalogue.stream(sql + " ORDER BY position"):
-        try:
-            if not any(copy.stored for copy in copies_in(copies)):
-                intact(recording, copies_in(copies))
-        except AudioError as error:
-            problems.append(Problem(error.item, error.reason, error.detail))
-    return problems

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
-from ..corpus.errors import VoxmineError
 from ..corpus.store import Store
 from ..learning.decoder import take
 from ..learning.decoding import Context, Decoding
@@ -37,15 +36,6 @@ class Taught:
     clips: np.ndarray
     values: list[str]
     tested: Guesses
-
-
-def refuse_numbers(candidate: Candidate, attributes: Sequence[Attribute]) -> None:
-    for attribute in attributes:
-        if attribute.kind == "number" and attribute.guess and not candidate.decoder.takes_numbers:
-            raise VoxmineError(
-                f"{attribute.name} is a number, and the model {candidate.model} learns classes. "
-                "Choose another, such as svm, or name other attributes."
-            )
 
 
 def teach(

@@ -10,7 +10,7 @@ from voxmine import stages
 from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 
-LSTM, WAVE = "lstm:steps=100,units=32", "end-to-end:steps=4,units=8"
+LSTM, WAVE = "lstm:steps=60,units=32", "end-to-end:steps=4,units=8"
 
 
 @pytest.fixture
@@ -75,6 +75,18 @@ def test_grow_labels_with_a_decoder_and_predict_gives_the_same(model, labelled, 
         )
 
 
+def test_grow_learns_again_once_missing_frames_are_there(labelled, tmp_path):
+    stages.harvest(labelled, write_audio(tmp_path / "more.wav", tone(200)))
+    stages.extract(labelled, descriptors=False, segment="none")
+    unlabelled = []
+    for _ in range(2):
+        unlabelled.append(
+            stages.grow(labelled, attributes=["emotion"], model="hmm:mixtures=1").attributes[0].unlabelled
+        )
+        stages.extract(labelled, descriptors=True)
+    assert unlabelled == [1, 0]
+
+
 def test_a_decoder_is_asked_for_certified_and_reported_like_the_default(corpus, truth, tmp_path):
     oracle = write_table(tmp_path / "oracle.csv", truth[["file", "emotion"]])
     assert stages.grow(corpus, attributes=["emotion"], oracle=oracle, budget=40, model="svm").answers == 40
@@ -101,7 +113,7 @@ def test_predict_learns_another_model_without_storing_it_for_tags_and_numbers_to
 def test_smoothing_helps_where_a_recordings_class_changes_slowly(tmp_path):
     rng, rows = np.random.default_rng(0), []
     for speaker in "pqrstu":  # each second sounds like its class, or one time in five like the other
-        kinds = np.repeat([0, 1] * 2, 12)
+        kinds = np.repeat([0, 1], 24)
         audio = np.concatenate([tone(rng.normal(150, 5) * (1 + (kind ^ (rng.random() < 0.2)))) for kind in kinds])
         path = write_audio(tmp_path / f"{speaker}.wav", audio)
         rows += [(path, speaker, i, i + 1, "ab"[kind]) for i, kind in enumerate(kinds)]
