@@ -182,7 +182,8 @@ def test_a_stored_model_guesses_the_same():
     model = fitted(pool, truth, 40)[0].model
     loaded = from_table(to_table(Labeller(Space((), ()), None, model), {}), RECORDS).alone
     for a, b in zip(*(vars(m.guess(pool.points, np.zeros(200, bool))).values() for m in (model, loaded)), strict=True):
-        assert np.array_equal(a, b)
+        # A stored array is float32, where a calibration is float64.
+        assert np.array_equal(a, b) if a is None or a.dtype == object else np.allclose(a, b, rtol=0, atol=1e-6)
 
 
 def test_coverage_finds_rare_classes_sooner_than_chance():
