@@ -6,14 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..corpus.errors import VoxmineError, listed
-from ..corpus.records import from_table, to_table
+from ..corpus.records import read_record, write_record
 from ..corpus.settings import Bagging
-from ..corpus.sheets import replacing
-from ..corpus.text import read_bytes
 from .contours import STRETCH
 from .frames import F32
 from .terms import Book, Said, text_terms, words_in
@@ -119,16 +115,12 @@ RECORDS = (Bagging, Book, Codebook, Scaler, Words)  # that a stored codebook is 
 
 
 def write_codebook(codebook: Codebook, path: str | os.PathLike[str]) -> None:
-    with replacing(os.fspath(path)) as file:
-        pq.write_table(to_table(codebook, {}), file)
+    write_record(path, codebook, {})
 
 
 def read_codebook(path: str | os.PathLike[str]) -> Codebook:
-    data = read_bytes(path)
-    try:
-        codebook: Codebook = from_table(pq.ParquetFile(pa.BufferReader(data)).read(), RECORDS)
-    except (pa.ArrowException, LookupError, TypeError, ValueError, AttributeError):
-        raise VoxmineError(f"{path} is not a codebook of voxmine's. Make one with `voxmine bags --save`.") from None
+    expected = "a codebook of voxmine's. Make one with `voxmine bags --save`"
+    codebook: Codebook = read_record(path, RECORDS, lambda record, _: record, expected)
     return codebook
 
 

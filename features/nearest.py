@@ -6,7 +6,7 @@ product of what is left of the two lengths, is a tight upper bound. Only words w
 
 import numpy as np
 
-from .frames import F32
+from .frames import F32, dot
 from .jit import IndexMatrix, Matrix, Vector, helper, kernel
 
 _AT_ONCE = 250_000  # bounds, so that they stay in the processor's cache
@@ -41,18 +41,10 @@ class Search:
         return words, scores
 
 
-@helper
-def _dot(a: Vector, b: Vector) -> F32:
-    total = F32(0)
-    for d in range(len(a)):
-        total += a[d] * b[d]
-    return total
-
-
 @kernel
 def _lift(frames: Matrix, lifted: Matrix) -> None:
     for t in range(len(frames)):
-        whole, leading = _dot(frames[t], frames[t]), _dot(lifted[t, :-3], lifted[t, :-3])
+        whole, leading = dot(frames[t], frames[t]), dot(lifted[t, :-3], lifted[t, :-3])
         lifted[t, -2], lifted[t, -1] = np.sqrt(abs(whole - leading) + F32(1e-6) * whole), 1
 
 
@@ -76,7 +68,7 @@ def _best_first(
             word, following = np.int32(len(row)), _SPENT
             for w in range(len(row)):
                 word = min(word, np.int32(w) if row[w] == top else np.int32(len(row)))
-            score, rank = _dot(frames[t], weights[word]) + biases[word], words.shape[1]
+            score, rank = dot(frames[t], weights[word]) + biases[word], words.shape[1]
             while rank and score > scores[t, rank - 1]:
                 rank -= 1
                 if rank + 1 < words.shape[1]:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from .decoder import Decoder, Heads, Training
-from .space import F32, Scale
+from .space import F32, Scale, unit
 
 _AT_ONCE = 512  # rows
 _SHRINKING = 10  # of selection's ridge models, for each feature
@@ -88,13 +88,9 @@ class Neighbours:
 
         if not len(X):
             return self.votes[:0]
-        distances, nearest = NearestNeighbors(algorithm="brute").fit(self.rows).kneighbors(_unit(X), self.count)
+        distances, nearest = NearestNeighbors(algorithm="brute").fit(self.rows).kneighbors(unit(X), self.count)
         weights = 1 / (distances**2 + 1e-3)
         return np.asarray(np.einsum("pk,pkc->pc", weights / weights.sum(axis=1, keepdims=True), self.votes[nearest]))
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + F32(1e-9)))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -106,7 +102,7 @@ class KNN(OnFeatures):
     def machine(self, training: Training) -> Neighbours:
         codes, (width,) = training.codes[:, 0], training.widths
         votes = np.eye(width)[codes.astype(int)] * balanced(codes, width)[:, None] if width else codes[:, None]
-        return Neighbours(_unit(training.X), votes.astype(F32), min(self.neighbours, -(-len(codes) // (width or 2))))
+        return Neighbours(unit(training.X), votes.astype(F32), min(self.neighbours, -(-len(codes) // (width or 2))))
 
 
 @dataclass(frozen=True)

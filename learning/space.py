@@ -66,17 +66,17 @@ class Basis:
     def of(cls, scores: np.ndarray) -> "Basis":
         if scores.shape[1] <= DIMENSIONS:
             return cls(np.eye(scores.shape[1], dtype=F32))
-        rows, rng = _unit(scores), np.random.default_rng(0)
+        rows, rng = unit(scores), np.random.default_rng(0)
         axes = rng.standard_normal((rows.shape[1], min(DIMENSIONS, len(rows))), F32)
         for _ in range(3):  # subspace iteration: any basis of the leading subspace gives the same cosines
             axes = rows.T @ np.linalg.qr(rows @ axes)[0]
         return cls(np.linalg.qr(axes)[0])
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return _unit(scores if self.axes.shape[0] <= DIMENSIONS else scores @ self.axes)
+        return unit(scores if self.axes.shape[0] <= DIMENSIONS else scores @ self.axes)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)), F32(1e-9))[:, None]
 
 
