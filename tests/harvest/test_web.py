@@ -43,10 +43,11 @@ def test_known_services_have_a_pace_that_options_can_only_slow():
 
 
 def test_one_pace_holds_for_four_workers_and_the_driver(tracks, tmp_path):
-    tracks = [type(t)(f"{n}-{t.name}", t.data + bytes(n)) for n in range(8) for t in tracks]
+    tracks = [type(t)(f"{n}-{t.name}", t.data + bytes(n)) for n in range(4) for t in tracks]
     with StandIn(tracks, failing=0.2, latency=0.1) as server, DaskEngine(workers=4) as engine:
+        server.page = 32  # a batch for each idle worker at once; then the driver asks for the next page beside them
         options = {"pace": 25, "connections": 2, "download": "workers", "engine": engine}
-        assert stages.harvest(tmp_path / "c", f"{server.url}/feed", **options).recordings == 80
+        assert stages.harvest(tmp_path / "c", f"{server.url}/feed", **options).recordings == 40
         assert all(log for log in engine.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     assert (server.most_at_once(), set(server.deliveries().values())) == (2, {1})
     starts = np.sort([seen.began for seen in server.seen])
