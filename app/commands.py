@@ -7,7 +7,9 @@ from .. import stages
 from ..corpus.errors import VoxmineError, printable
 
 _HEAVY = {"run", "demo", "harvest", "extract", "codebook", "transcribe", "grow", "export", "evaluate", "discover"}
+_HEAVY |= {"tune", "evolve", "screen", "models rollback"}
 _STAGES = {"labels import": "import_labels", "labels questions": "questions", "models fetch": "fetch_models"}
+_STAGES |= {"models history": "history", "models rollback": "rollback"}
 
 
 def execute(command: str, arguments: dict[str, Any]) -> None:

@@ -207,6 +207,7 @@ def export(p: Parser) -> None:
     only.add_argument("--min-snr", type=float, metavar="DB", help="leave out clips with less signal over their noise")
     only.add_argument("--max-clipping", type=float, metavar="SHARE", help="leave out clips with more samples clipped")
     only.add_argument("--min-bandwidth", type=float, metavar="HZ", help="leave out clips whose sound ends lower")
+    only.add_argument("--max-altered", type=float, metavar="P", help="leave out clips that `screen` scores higher")
     only.add_argument("--one-speaker", action="store_true", help="leave out clips that hold several voices")
 
 
@@ -319,7 +320,9 @@ def certify(p: Parser) -> None:
 def evaluate(p: Parser) -> None:
     attributes(p)
     sets("join these sets' features (default: whisper, or else the widest extracted)")(p)
-    p.add_argument("--model", action="append", metavar="NAME", help=f"{MODELS} (default: svm); several make a table")
+    p.add_argument(
+        "--model", action="append", metavar="NAME", help=f"gp, {MODELS} (default: svm); several make a table"
+    )
     p.add_argument("--table", action="store_true", help="try each model on each set (default: all on all)")
     p.add_argument("--labels", type=positive, metavar="N", help="learn from only so many labelled clips")
     smooth(p)

@@ -5,13 +5,14 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from ..corpus.activity import seconds_in
 from ..corpus.errors import VoxmineError
 from ..corpus.semaphores import Semaphores
 from ..stages.engine import Job, Work, usable_cores
 from . import task
 from .forking import start_forker
 from .guard import in_process
-from .jobs import BatchJobs, seconds_in
+from .jobs import BatchJobs
 
 if TYPE_CHECKING:
     from distributed import Client

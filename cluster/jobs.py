@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..corpus.activity import seconds_in
 from ..corpus.cache import cache_folder
 from ..corpus.errors import VoxmineError, unknown
 
@@ -37,16 +38,6 @@ SYSTEMS = {
 }
 _WORD = r"[\w.,:@/+=-]+"  # what a directive can hold without quotes
 _GIGABYTES_A_CORE = 2
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "min": 60, "s": 1}
-
-
-def seconds_in(text: str, option: str) -> float:
-    """A bare number, or one colon, means different things to different batch systems, and is refused."""
-    if clock := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,4}):([0-5]\d):([0-5]\d)", text.strip()):
-        return sum(int(part or 0) * _UNITS[unit] for part, unit in zip(clock.groups(), "dhms", strict=True))
-    if amount := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(d|h|min|m|s)", text.strip().lower()):
-        return float(amount[1]) * _UNITS[amount[2]]
-    raise VoxmineError(f"{option} {text} is no clear length of time. Write it as 90m, 2h, 1d or 02:30:00.")
 
 
 @dataclass(frozen=True)

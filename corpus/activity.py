@@ -1,7 +1,11 @@
 """How far a running command has come."""
 
+import re
 from dataclasses import dataclass
 
+from .errors import VoxmineError
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "min": 60, "s": 1}
 AUDIO = "seconds of audio"
 
 
@@ -39,3 +43,12 @@ class Activity:
         if self.unit == AUDIO:
             return f"{duration(self.done)} of {duration(self.total)}, {self.rate:,.0f}x real time{left}"
         return f"{self.done:,.0f} of {self.total:,.0f} {self.unit}, {self.rate:,.0f} a second{left}"
+
+
+def seconds_in(text: str, option: str) -> float:
+    """A bare number, or one colon, means different things to different batch systems, and is refused."""
+    if clock := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,4}):([0-5]\d):([0-5]\d)", text.strip()):
+        return sum(int(part or 0) * _UNITS[unit] for part, unit in zip(clock.groups(), "dhms", strict=True))
+    if amount := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(d|h|min|m|s)", text.strip().lower()):
+        return float(amount[1]) * _UNITS[amount[2]]
+    raise VoxmineError(f"{option} {text} is no clear length of time. Write it as 90m, 2h, 1d or 02:30:00.")

@@ -18,7 +18,7 @@ NO_TAGS = "none"
 RESERVED = {
     *("clip_id", "recording_id", "source", "start", "end", "speaker", "split", "licence", "credit", "audio", "file"),
     *("text", "speaker_guessed", "speaker_confidence", "several_speakers", "snr", "clipping", "bandwidth"),
-    "text_origin",
+    *("text_origin", "altered"),
 }
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 _TRAITS = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")

@@ -58,6 +58,12 @@ def span_of(name: str, samples: Samples, start: float | None, end: float | None)
     return Span(samples, round(first * RATE), min(round(last * RATE), len(samples)))
 
 
+def pulses(hertz: np.ndarray) -> np.ndarray:
+    """A train with this pitch at each sample, of about unit power, and flat up to 7.2 kHz."""
+    phase = np.cumsum(hertz) / RATE % 1 - 0.5
+    return np.asarray(np.sinc(0.9 * phase * RATE / hertz) * np.cos(np.pi * phase) ** 2 * np.sqrt(RATE / hertz))
+
+
 def to_float(samples: np.ndarray) -> np.ndarray:
     """Scale by the sample type, so that full scale is 1."""
     if samples.dtype.kind == "f":

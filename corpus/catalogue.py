@@ -178,7 +178,8 @@ class Catalogue:
         self.offer(
             "reposts", corpus.read("reposts", schemas.REPOSTS)[: 0 if corpus.settings.extract.keep_reposts else None]
         )
-        self.offer("forgotten", corpus.read("forgotten", schemas.FORGOTTEN))
+        self.offer("forgotten", corpus.read("forgotten", schemas.MARKS))
+        self.offer_table("screened", "screened", schemas.SCREENED)
         self.offer_table("problems", "problems", schemas.PROBLEMS)
         self.offer_table("aside", "aside", schemas.ASIDE)
 
@@ -256,6 +257,11 @@ class Catalogue:
         """A file of each source that is there, among the paths of a table or query: what workers must see too."""
         sql = f"SELECT min(path) FROM listings WHERE NOT gone AND path LIKE '/%' AND path IN (SELECT path FROM {among})"
         return [path for (path,) in self.rows(sql + " GROUP BY source ORDER BY 1 LIMIT 20") if Path(path).exists()]
+
+    @functools.cached_property
+    def ids(self) -> pa.Array:
+        """The clips', by number."""
+        return self.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
 
     @functools.cached_property
     def count(self) -> int:

@@ -67,7 +67,8 @@ class Corpus:
     def cutting(self) -> str:
         """The key of the settings that decide where clips lie."""
         extract = self.settings.extract
-        return f"{extract.segment}-{digest(extract.channel, extract.guess_speakers and [extract.speaker_model])}"
+        voices, pauses = extract.guess_speakers and [extract.speaker_model], [extract.speech_threshold, extract.longest]
+        return f"{extract.segment}-{digest(extract.channel, voices, *map(float, pauses))}"
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Finding clips' rows among the shards of a wide table, so that a worker reads just the row groups that it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,10 @@ class Places:
     @classmethod
     def of(cls, catalogue: Catalogue, table: str) -> "Places":
         """For all clips, by number."""
-        store, shards = catalogue.corpus.store, catalogue.corpus.log.shards(table)
+        return cls.among(catalogue, catalogue.corpus.store, catalogue.corpus.log.shards(table))
+
+    @classmethod
+    def among(cls, catalogue: Catalogue, store: Store, shards: Sequence[str]) -> "Places":
         schema = pa.schema([("clip_id", schemas.TEXT), ("place", schemas.WHOLE)])
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -45,6 +48,13 @@ class Places:
         used = np.unique(shard[shard >= 0])
         return Places(
             tuple(self.shards[i] for i in used), np.where(shard < 0, -1, used.searchsorted(shard)), self.row[numbers]
+        )
+
+    def where(self, kept: np.ndarray, other: "Places") -> "Places":
+        """These where they are `kept`, and elsewhere the `other`."""
+        moved = np.where(other.present, other.shard + len(self.shards), -1)
+        return Places(
+            self.shards + other.shards, np.where(kept, self.shard, moved), np.where(kept, self.row, other.row)
         )
 
     def rows(self, store: Store, column: str) -> Iterator[tuple[np.ndarray, pa.Array]]:

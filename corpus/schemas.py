@@ -25,7 +25,7 @@ ITEMS = _schema(
     language=TEXT, speaker=TEXT, text=TEXT, seconds=REAL, size=REAL, metadata=METADATA, cues=CUES, kept=TEXT,
     recording_id=TEXT, reason=TEXT, detail=TEXT, listed=FLAG, checked=WHOLE,
 )  # fmt: skip
-FORGOTTEN = _schema(mark=TEXT)
+MARKS = _schema(mark=TEXT)
 FILES = _schema(
     path=TEXT, size=WHOLE, modified=WHOLE, checked=WHOLE, recording_id=TEXT, claimed_seconds=REAL,
     reason=TEXT, detail=TEXT,
@@ -51,6 +51,13 @@ VOTES = _schema(
 GUESSES = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, low=REAL, high=REAL, origin=TEXT)
 HELDOUT = _schema(clip_id=TEXT, value=TEXT, confidence=REAL, truth=TEXT, right=FLAG)
 QUESTIONS = _schema(attribute=TEXT, clip_id=TEXT, priority=REAL, reason=TEXT)
+ROBUSTNESS = _schema(
+    target=TEXT, model=TEXT, measure=TEXT, kind=TEXT, unit=TEXT, noise=TEXT, level=REAL, value=REAL, clean=REAL,
+    date=TEXT,
+)  # fmt: skip
+MET = _schema(clip_id=TEXT)
+SEEN = _schema(recording_id=TEXT)
+SCREENED = MEASURED.append(pa.field("altered", REAL))
 ARRAYS = _schema(name=TEXT, shape=pa.list_(WHOLE), values=pa.list_(pa.float32()))
 
 

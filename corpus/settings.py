@@ -1,6 +1,7 @@
 """`voxmine.toml`: the format version, the sources, and the settings that `voxmine run` continues with."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from .text import decode, parse_toml
 
 FILE = "voxmine.toml"
 FORMAT = 1
+NOISE_LEVELS = (10, 20, 30)  # dB of signal to noise, between the four levels
 OWN_MODEL = "gp"  # grow's own, a Gaussian process
 REMOTE = re.compile(r"[a-z][\w+-]+:", re.IGNORECASE)
 _CHOICES = (
@@ -25,6 +27,7 @@ _CHOICES = (
 )  # keys whose values may come in any letter case
 
 Segment = Literal["auto", "vad", "none"]
+Enhancement = Literal["none", "denoise", "separate"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 Amount = Annotated[float, msgspec.Meta(ge=0, lt=1e9)]
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
@@ -67,8 +70,13 @@ class Source(_Section, frozen=True):
 
 
 class Extract(_Section, frozen=True):
+    """`enhance` is empty, or has a method for each level of noise, from the noisiest."""
+
     sets: tuple[str, ...] = ()
     segment: Segment = "auto"
+    speech_threshold: Annotated[float, msgspec.Meta(ge=0.05, le=0.95)] = 0.5
+    longest: Annotated[float, msgspec.Meta(ge=2, le=20)] = 20
+    enhance: tuple[Enhancement, ...] = ()
     descriptors: bool = True
     pitch_range: tuple[float, float] | None = None
     channel: Count | None = None
@@ -76,6 +84,10 @@ class Extract(_Section, frozen=True):
     guess_speakers: bool = True
     speaker_model: Annotated[str, msgspec.Meta(pattern=r"^models/[\w-]+\.onnx$")] | None = None
     encoder: Annotated[str, msgspec.Meta(pattern=r"^models/\w[\w.-]*\Z")] | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.enhance) not in (0, len(NOISE_LEVELS) + 1):
+            raise ValueError(f"`enhance` needs a method for each of the {len(NOISE_LEVELS) + 1} levels of noise")
 
 
 class Bagging(_Section, frozen=True):
@@ -111,7 +123,7 @@ class Codebook(Bagging, frozen=True):
 
 
 class Grow(_Section, frozen=True):
-    """With no `attributes` or `sets`, all are used."""
+    """With no `attributes` or `sets`, all are used. On `hold`, the models stay as they are."""
 
     attributes: tuple[str, ...] = ()
     sets: tuple[str, ...] = ()
@@ -122,6 +134,9 @@ class Grow(_Section, frozen=True):
     self_training: bool = True
     model: str = OWN_MODEL
     smooth: bool | None = None
+    augment: bool = False
+    augment_noise: str | None = None
+    hold: bool = False
     seed: Count = 0
 
 
@@ -140,6 +155,12 @@ def model_name(text: str) -> str:
     """A model and its parameters, in the one spelling that is recorded."""
     name, colon, parameters = "".join(text.lower().split()).partition(":")
     return name.replace("_", "-") + colon + parameters
+
+
+def enhancements(given: str | Sequence[object]) -> list[str]:
+    """One method stands for all levels of noise."""
+    methods = [str(each).strip().lower() for each in (given.split(",") if isinstance(given, str) else given)]
+    return [] if set(methods) == {"none"} else methods * (len(NOISE_LEVELS) + 1 if len(methods) == 1 else 1)
 
 
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -169,6 +190,8 @@ def parse_settings(data: bytes, name: str) -> Settings:
     for section in [*(sources if isinstance(sources, list) else ()), *map(plain.get, ("extract", "codebook", "grow"))]:
         if isinstance(section, dict):
             section |= {key: section[key].lower() for key in _CHOICES if isinstance(section.get(key), str)}
+    if isinstance(extract := plain.get("extract"), dict) and isinstance(extract.get("enhance"), str | list):
+        extract["enhance"] = enhancements(extract["enhance"])
     if isinstance(grow := plain.get("grow"), dict) and isinstance(grow.get("model"), str):
         grow["model"] = model_name(grow["model"])
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -100,6 +101,11 @@ class Store:
         except OSError:
             self.remove([draft] * self.local)
             raise
+
+    def copy(self, name: str, to: str) -> str:
+        with self.fs.open(self.path(name), "rb") as source, self.create(to) as target:
+            shutil.copyfileobj(source, target)
+        return to
 
     def take(self, path: Path, name: str) -> None:
         """Bring in a local file, which on a disk must lie on the same one. Readers see all of it or none."""

@@ -18,23 +18,30 @@ _SHORT, _NEAR = _steps(1.0), _steps(0.4)  # a clip this short joins a neighbour 
 _LEAST = _steps(0.4)  # of speech; less than that, alone, is a cough or a click
 _REACH = _steps(0.22)  # the model stays in doubt through noise that follows speech, so likely counts only near sure
 _MARGIN = _steps(0.03)  # before a clip. The model answers about this late, which is margin enough after one.
-_MOST = LONGEST // STEP - _MARGIN
 _EVIDENCE = 3  # steps: sure ones within reach, or in a short file possible ones, of which a scream may have no more
 
 
-def find_clips(samples: Samples, detector: Detector, *, keep_short_whole: bool) -> list[tuple[int, int]]:
-    """Spans of speech in samples, each of at most 20 s."""
+def find_clips(
+    samples: Samples, detector: Detector, *, keep_short_whole: bool, threshold: float = LIKELY, longest: int = LONGEST
+) -> list[tuple[int, int]]:
+    """Spans of speech in samples. Those that are cut are at most `longest`."""
     if keep_short_whole and len(samples) <= LONGEST:
         possible = 0
         for probabilities in detector.probabilities(samples, at_once=_steps(0.5)):  # it stops at the first speech
             if (possible := possible + int(np.sum(probabilities > POSSIBLE))) >= _EVIDENCE:
                 return [(0, len(samples))]
         return []
-    spans = cut_at_pauses(np.concatenate([*detector.probabilities(samples), np.zeros(1)]))
-    return [(start * STEP, min(end * STEP, len(samples))) for start, end in spans]
+    return clips_from(list(detector.probabilities(samples)), len(samples), threshold, longest)
 
 
-def cut_at_pauses(probabilities: np.ndarray) -> list[tuple[int, int]]:
+def clips_from(probabilities: list[np.ndarray], length: int, threshold: float, longest: int) -> list[tuple[int, int]]:
+    """All odds are scaled so that `threshold` becomes `LIKELY`."""
+    speech = np.concatenate([*probabilities, np.zeros(1)])
+    scaled = speech * (1 - threshold) / (speech * (1 - threshold) + (1 - speech) * threshold)
+    return [(start * STEP, min(end * STEP, length)) for start, end in cut_at_pauses(scaled, longest)]
+
+
+def cut_at_pauses(probabilities: np.ndarray, longest: int = LONGEST) -> list[tuple[int, int]]:
     """Spans in steps, in order and apart."""
     sure_nearby = np.convolve(probabilities > SURE, np.ones(2 * _REACH + 1))[_REACH:-_REACH] >= _EVIDENCE
     speech = (probabilities > LIKELY) & sure_nearby
@@ -50,12 +57,12 @@ def cut_at_pauses(probabilities: np.ndarray) -> list[tuple[int, int]]:
             spans[-1][1] = end
         else:
             spans.append([start, end])
-    clips = []
+    clips, most = [], longest // STEP - _MARGIN
     for start, end in spans:
         if np.count_nonzero(speech[start:end]) >= _LEAST:
             first = max(start - _MARGIN, 0)
-            while end - start > _MOST:
-                start = _quietest(probabilities, start + _MOST // 4, min(start + _MOST, end - _MOST // 4))
+            while end - start > most:
+                start = _quietest(probabilities, start + most // 4, min(start + most, end - most // 4))
                 clips.append((first, start))
                 first = start
             clips.append((first, end))

@@ -88,6 +88,22 @@ def from_declaration(name: str, declaration: Mapping[str, Any]) -> FeatureSet:
     return FeatureSet.of(name, *groups, pitch=PitchRange(*pitch))
 
 
+def part_of(base: FeatureSet, name: str, declaration: Mapping[str, Any]) -> FeatureSet:
+    """The features of `base` that have one of the `descriptors` and one of the `functionals`, by default any."""
+    _check_keys(name, declaration, {"base": str, "descriptors": list, "functionals": list})
+    features = base.features
+    for kind, name_of in (
+        ("descriptor", lambda f: f.contour.descriptor.name),
+        ("functional", lambda f: f.functional.name),
+    ):
+        known = dict.fromkeys(map(name_of, base.features))
+        wanted = [str(each) for each in declaration.get(f"{kind}s", known)]
+        for each in wanted:
+            _look_up(f"{kind} of {base.name}:", each, known)
+        features = tuple(feature for feature in features if name_of(feature) in wanted)
+    return FeatureSet.of(name, features, pitch=base.pitch)
+
+
 def _check_keys(name: str, table: object, types: Mapping[str, type]) -> None:
     if not isinstance(table, Mapping):
         raise VoxmineError(f"Feature set {name!r} has {table!r} where a table belongs. Start it with [[features]].")

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from ..corpus.errors import unknown
 from ..corpus.text import read_toml
-from .declare import Contour, Feature, FeatureSet, contour, from_declaration, summaries
+from .declare import Contour, Feature, FeatureSet, contour, from_declaration, part_of, summaries
 from .descriptors import DESCRIPTORS
 from .functionals import FUNCTIONALS
 from .pitch import PitchRange
@@ -139,12 +140,21 @@ STANDARD: dict[str, Callable[[], FeatureSet]] = {
 }
 
 
+def declared_set(name: str, declaration: Mapping[str, Any]) -> FeatureSet:
+    """From its TOML form, in which a `base` stands for those of a standard set's features that are listed."""
+    if "base" not in declaration:
+        return from_declaration(name, declaration)
+    if not isinstance(base := declaration["base"], str) or base.lower() not in STANDARD:
+        raise unknown(f"base of feature set {name!r}:", str(base), STANDARD)
+    return part_of(STANDARD[base.lower()](), name, declaration)
+
+
 def feature_set(features: str | os.PathLike[str] | FeatureSet, pitch: tuple[float, float] | None = None) -> FeatureSet:
     """A standard set by name, or the one that a `.toml` file declares; with another pitch range if one is given."""
     if not isinstance(features, FeatureSet):
         name = os.fspath(features)
         if name.lower().endswith(".toml"):
-            features = from_declaration(Path(name).stem, read_toml(name))
+            features = declared_set(Path(name).stem, read_toml(name))
         elif name.lower() in STANDARD:
             features = STANDARD[name.lower()]()
         else:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..corpus.audio import RATE
+from ..corpus.audio import RATE, pulses
 
 _HOP = 80  # samples between control points
 _VOWELS = np.array([[730, 1090, 2440], [530, 1840, 2480], [290, 2200, 2950], [520, 880, 2400], [330, 900, 2250]])
@@ -57,15 +57,13 @@ def speak(voice: Voice, manner: Manner, seconds: float, rng: np.random.Generator
         return np.interp(np.arange(steps * _HOP) / _HOP, np.arange(steps), control)
 
     f0 = each_sample(voice.pitch * manner.pitch * 2**octaves * (1 + 0.008 * rng.standard_normal(steps)))
-    phase = np.cumsum(f0) / RATE % 1 - 0.5
-    pulses = np.sinc(0.9 * phase * RATE / f0) * np.cos(np.pi * phase) ** 2 * np.sqrt(RATE / f0)  # flat to 7.2 kHz
     hertz = np.fft.rfftfreq(8 * _HOP, 1 / RATE)
     shimmer = 1 + 0.04 * rng.standard_normal(steps)
     glottis = 1 / (1 + 1j * hertz / (110 * manner.effort)) * (1j * hertz / (60 + 1j * hertz))
     upper = np.array([3500, 4500, 5500, 6500, 7500])[:, None] * voice.tract
     tract = _resonances(formants, hertz) * _resonances(upper, hertz).astype(np.complex64)
     tract /= 1 + (hertz / (5500 * voice.tract)) ** 8
-    source = (pulses + voice.breath * rng.standard_normal(len(f0))) * each_sample(voicing * shimmer)
+    source = (pulses(f0) + voice.breath * rng.standard_normal(len(f0))) * each_sample(voicing * shimmer)
     voiced = _filtered(source, tract * glottis)
     friction = np.exp(-0.5 * ((hertz - targets[:, 5:6]) / 1100) ** 2)
     samples = voiced / voiced.std() + 2 * _filtered(rng.standard_normal(len(f0)) * each_sample(hiss), friction)

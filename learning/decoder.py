@@ -68,7 +68,7 @@ class _Some(Sequence[np.ndarray]):
 
 
 def take(X: Any, rows: np.ndarray) -> Any:
-    return X[rows] if isinstance(X, np.ndarray) else _Some(X, rows)
+    return _Some(X, rows) if isinstance(X, Sequence) else X[rows]
 
 
 @dataclass(frozen=True)

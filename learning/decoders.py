@@ -12,6 +12,7 @@ from .columns import Column
 from .decoder import Decoder, Fitted, Head, Heads
 from .markov import HMM, ClassModels, LeftRight, Mixtures, WordShares
 from .networks import LSTM, MLP, EndToEnd, Network
+from .routing import Routed
 from .space import Scale
 from .svm import SVM, Margins
 
@@ -27,7 +28,7 @@ DECODERS: dict[str, type[Decoder]] = {
 }
 RECORDS = (
     *(Heads, Head, Prepared, Scale, Margins, Neighbours, Gaussians, Trees),
-    *(ClassModels, LeftRight, Mixtures, WordShares, Network),
+    *(ClassModels, LeftRight, Mixtures, WordShares, Network, Routed),
 )  # that a fitted one is made of
 
 

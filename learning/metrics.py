@@ -36,6 +36,15 @@ def interval(measure: Measure, expected: np.ndarray, got: np.ndarray, speakers: 
     return float(low), float(high)
 
 
+def equal_error_rate(negatives: np.ndarray, positives: np.ndarray) -> float:
+    """The larger of the two error rates, at the threshold on these scores where that is least."""
+    if not len(positives):
+        return float("nan")
+    limits = np.r_[negatives, positives]
+    alarms, misses = (np.sort(side).searchsorted(limits, "right") / len(side) for side in (negatives, positives))
+    return float(np.maximum(1 - alarms, misses).min())
+
+
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
     """Expected calibration error over equally wide bins."""
     which = np.minimum((confidence * bins).astype(int), bins - 1)

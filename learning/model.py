@@ -19,10 +19,14 @@ AT_ONCE = 256  # points scored together, so that their kernel stays in the proce
 
 @dataclass(frozen=True)
 class Pool:
-    """Points with the speaker of each, as any integers. A point whose speaker is not known is its own."""
+    """Points with the speaker of each, as any integers. A point whose speaker is not known is its own.
+
+    `copies` are degraded ones, with the row that each is a copy of.
+    """
 
     points: Points
     speakers: np.ndarray
+    copies: tuple[Points, np.ndarray] | None = None
 
 
 @dataclass(frozen=True)
@@ -128,45 +132,58 @@ def fit_model(
 ) -> Fit:
     """Fit to `labels`, by row of the pool. Unless `final`, it is the quick fit that choosing questions needs."""
     rows, values = np.fromiter(labels, int), list(labels.values())
-    order = np.r_[rows, np.setdiff1d(np.arange(len(pool.points)), rows)]
-    points, speakers, count = pool.points[order], pool.speakers[order], len(rows)
-    targets = target.encode(values)
+    points, original, place = _arranged(pool, rows)
+    speakers, count, own = pool.speakers[rows][original], len(original), np.arange(len(rows))
+    targets = target.encode(values)[original]
     kernel = best_kernel(points[:count], targets, start)
     across = kernel(points, points[:count])
     inverse = precision(across[:count].astype(float), kernel.noise)
 
     # Held out are single points, for speakers who have other labels; and whole speakers, for those who have none.
-    schemes = [np.arange(count)]
-    if final and 1 < len(np.unique(speakers[:count])) < count:
-        schemes.append(speakers[:count])
+    # A copy is held out with its original, and only originals calibrate.
+    schemes = [original]
+    if final and 1 < len(np.unique(speakers)) < len(rows):
+        schemes.append(speakers)
     folds = [_folds(groups) for groups in schemes]
     fits = [coefficients(inverse, targets, fold) for fold in folds]
     stacked = np.concatenate([*(fit[:-1] for fit in fits), fits[0][-1:]])
     turns = [fold + sum(earlier.max() + 1 for earlier in folds[:i]) for i, fold in enumerate(folds)]
     scores = [np.tensordot(across, stacked, (1, 1)).transpose(1, 0, 2)]  # [turn, point, column]; the last turn has all
     expansions = [Expansion(0, kernel, stacked[-1])]
-    teachable = isinstance(target, Classes) and _TEACH_FROM * len(target.classes) <= count < _TEACH_UP_TO * len(points)
+    teachable = isinstance(target, Classes) and _TEACH_FROM * len(target.classes) <= len(rows) < _TEACH_UP_TO * len(
+        place
+    )
     if final and teaching and teachable:
         assert isinstance(target, Classes)
-        _add_teachers(points, target, values, turns, scores, expansions)
+        _add_teachers(points, target, [values[row] for row in original], turns, scores, expansions)
     every = np.stack(scores, axis=2)
 
     calibrations = []
     for groups, turn in zip(schemes, turns, strict=True):
-        usual = usual_distances(points[:count], groups)
-        calibrations.append(Calibration(target.calibrate(every[turn, np.arange(count)], values), usual))
+        usual = usual_distances(points[own], groups[own])
+        calibrations.append(Calibration(target.calibrate(every[turn[own], own], values), usual))
     support = points if len(expansions) > 1 else points[:count]
-    unseen = [scores[0][turn, np.arange(count)] for turn in turns]
-    skill = skill_of(unseen[0], targets)
+    unseen = [scores[0][turn[own], own] for turn in turns]
+    skill = skill_of(unseen[0], targets[own])
     model = Model(target, support, count, tuple(expansions), calibrations[0], calibrations[-1], trust_of(skill))
-    of_pool = every[-1][np.argsort(order)]
-    guesses = model.guess(pool.points, np.isin(pool.speakers, speakers[:count]), scores=of_pool)
+    of_pool = every[-1][place]
+    guesses = model.guess(pool.points, np.isin(pool.speakers, speakers), scores=of_pool)
     honest = of_pool.copy()
-    honest[rows] = every[turns[0], np.arange(count)]
-    tested = (
-        model.guess(points[:count], np.zeros(count, bool), scores=every[turns[-1], np.arange(count)]) if final else None
-    )
+    honest[rows] = every[turns[0][own], own]
+    tested = model.guess(points[own], np.zeros(len(own), bool), scores=every[turns[-1][own], own]) if final else None
     return Fit(model, of_pool, guesses, unseen[-1], skill > INFORMED, honest, tested)
+
+
+def _arranged(pool: Pool, rows: np.ndarray) -> tuple[Points, np.ndarray, np.ndarray]:
+    """The labelled `rows`, their copies, and the rest; for the first two kinds, which label each has; and the place
+    of each of the pool's rows."""
+    copies, owners = pool.copies or (pool.points[:0], rows[:0])
+    labels, rest = np.full(len(pool.points), -1), np.setdiff1d(np.arange(len(pool.points)), rows)
+    labels[rows] = np.arange(len(rows))
+    taught = labels[owners] >= 0
+    original, place = np.r_[labels[rows], labels[owners[taught]]], labels.copy()
+    place[rest] = len(original) + np.arange(len(rest))
+    return Points.joined([pool.points[rows], copies[taught], pool.points[rest]]), original, place
 
 
 def _add_teachers(

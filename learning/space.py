@@ -56,6 +56,12 @@ def within_groups(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, n
     return np.clip(relative, -_FAR, _FAR, out=relative), means
 
 
+def moved_like(relative: np.ndarray, plain: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Degraded `copies` of rows as they would lie within their groups, if all of each group were degraded."""
+    moves = copies - plain
+    return np.clip(relative + moves - moves.mean(axis=0), -_FAR, _FAR)
+
+
 @dataclass(frozen=True)
 class Basis:
     """The leading principal axes [feature, axis] of one view."""
@@ -96,6 +102,11 @@ class Points:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Points":
         return Points(tuple(view[rows] for view in self.views), self.radius[rows], self.sets)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Points"]) -> "Points":
+        views = tuple(map(np.concatenate, zip(*(part.views for part in parts), strict=True)))
+        return cls(views, np.concatenate([part.radius for part in parts]), parts[0].sets)
 
     def alone(self) -> "Points":
         """Without the views that need a speaker's other clips."""

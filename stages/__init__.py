@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .demonstrating import demo
     from .discovering import discover
     from .evaluating import evaluate
+    from .evolving import evolve
     from .exporting import export
     from .extracting import extract, fetch_models
     from .featuring import features
@@ -21,11 +22,15 @@ if TYPE_CHECKING:
     from .predicting import predict
     from .queueing import questions
     from .rating import raters
+    from .renewing import rollback
     from .reporting import report
     from .running import run
+    from .screening import screen
     from .summarising import status
     from .tabling import bags
     from .transcribing import transcribe
+    from .tuning import tune
+    from .versions import history
 
 __all__ = [
     "bags",
@@ -34,6 +39,7 @@ __all__ = [
     "demo",
     "discover",
     "evaluate",
+    "evolve",
     "export",
     "extract",
     "features",
@@ -41,15 +47,19 @@ __all__ = [
     "forget",
     "grow",
     "harvest",
+    "history",
     "import_labels",
     "open_desk",
     "predict",
     "questions",
     "raters",
     "report",
+    "rollback",
     "run",
+    "screen",
     "status",
     "transcribe",
+    "tune",
 ]
 __getattr__ = exports(
     __name__,
@@ -60,6 +70,7 @@ __getattr__ = exports(
         "demonstrating": ["demo"],
         "discovering": ["discover"],
         "evaluating": ["evaluate"],
+        "evolving": ["evolve"],
         "exporting": ["export"],
         "extracting": ["extract", "fetch_models"],
         "featuring": ["features"],
@@ -70,10 +81,14 @@ __getattr__ = exports(
         "predicting": ["predict"],
         "queueing": ["questions"],
         "rating": ["raters"],
+        "renewing": ["rollback"],
         "reporting": ["report"],
         "summarising": ["status"],
         "running": ["run"],
+        "screening": ["screen"],
         "tabling": ["bags"],
         "transcribing": ["transcribe"],
+        "tuning": ["tune"],
+        "versions": ["history"],
     },
 )

@@ -23,6 +23,7 @@ from .sampling import surveying
 from .sets import BAGS, codebook_source, codebook_table, measured_sets, names_of, require_sets
 
 _OUTGROWN = 4  # a codebook from a small sample is trained again once the corpus offers this many times more
+_GROWN = 2  # and its words go on learning whenever the clips have become so many times more
 _TEXTS = 20_000  # that a vocabulary is drawn from
 
 
@@ -49,7 +50,7 @@ def codebook(
     """Train the codebook if there is none for these settings, and make the bags that are missing.
 
     `options` are the fields of `Bagging`; one that is left out keeps its recorded value. With `update`, the words
-    that there are go on learning, from the corpus as it is now.
+    that there are go on learning, from the corpus as it is now. They do so unasked whenever it has doubled.
     """
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         source = require_sets(opened, [descriptors_of])[0] if descriptors_of else None
@@ -95,6 +96,7 @@ def _train_if_needed(
     facts: dict[str, Any] = {
         "sizes": [sum(draw.units for draw in draws.values()), len(texts)],
         "classes": list(classes),
+        "count": len(clips),
         "clips": schemas.digest(len(clips), int(frames.sum())),
     }
     earlier = next(iter(corpus.log.shards(codebook_table(corpus))), None)
@@ -104,8 +106,10 @@ def _train_if_needed(
         and np.all(np.multiply(old["sizes"], _OUTGROWN) >= facts["sizes"])
         and not (settings.text and texts_have_changed(catalogue))
     )
-    updating = update and earlier and (old["clips"] != facts["clips"] or not fitting)
-    if fitting and not updating:
+    moving = not settings.per_class and settings.method in ("kmeans", "em")
+    due = fitting and moving and len(clips) >= _GROWN * old["count"]
+    updating = earlier and (due or (update and (old["clips"] != facts["clips"] or not fitting)))
+    if (fitting and not updating) or (earlier and corpus.settings.grow.hold and not (update or settings.text)):
         return False
     with surveying(corpus, places, settings, engine) as surveyor:
         parts = {name: surveyor.drawn(draw) for name, draw in draws.items()}

@@ -41,6 +41,7 @@ class Contents:
     certified_only: bool
     human_test: bool
     filters: str
+    screened: bool
 
 
 def _front_matter(contents: Contents) -> str:
@@ -78,6 +79,7 @@ def write_card(contents: Contents) -> str:
         (f"A row is a clip of speech{located}." if shape.per == "clip" else _SUMMED.format(shape.per))
         + " Its audio is 16 kHz mono FLAC." * contents.audio
         + _QUALITY
+        + _ALTERED * contents.screened
         + f" Only clips with {_text(contents.filters).replace('&#96;', '`')} are included." * bool(contents.filters)
         + _ANONYMOUS * shape.anonymous,
         _READERS[contents.format].format(split=next(iter(contents.splits))),
@@ -135,6 +137,10 @@ _FEATURES = (
 _QUALITY = (
     " `snr` (dB), `clipping` (a share of the samples) and `bandwidth` (Hz) are estimated from the clip, and "
     "`several_speakers` marks one in which more than one voice was found."
+)
+_ALTERED = (
+    " `altered` is a model's score, from 0 to 1, that the voice is synthetic or shifted. It has learnt from a few "
+    "kinds of alteration only, and proves nothing either way."
 )
 _GUESSED = (
     " Where `speaker_guessed` is true, `speaker` is a cluster of voices within one recording, and "

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import Attribute
@@ -19,12 +20,23 @@ from .evidence import AUDIT, Evidence
 from .oracle import Oracle
 from .pooling import Layout
 from .sets import features_table
-from .tallies import RuleTally, model_facts
+from .tallies import RuleTally, is_usable, model_facts
 from .weak import weak_votes
+
+OF_A_MODEL = ("models", "guesses", "heldout", "certificates", "met")  # tables
+_GROWTH = 0.1  # the share of new clips that a model labels before it is made again
+
+
+def _sum(catalogue: Catalogue, rows: str) -> int | None:
+    """A hash of rows, whatever their order."""
+    return catalogue.rows(f"SELECT sum(md5_number_lower(concat_ws(' ', *COLUMNS(*)))) FROM {rows}")[0][0]
 
 
 class Course:
-    """`basis` hashes all that a model is made from, except audits: so a rerun keeps the model and its certificate."""
+    """A model's basis hashes all that it is made from, except audits: so a rerun keeps it and its certificate.
+
+    Of the clips, only those count that it has `met`. It labels later ones as it is, until they are many.
+    """
 
     def __init__(
         self,
@@ -49,30 +61,64 @@ class Course:
     def _take(self, evidence: Evidence) -> None:
         if self.weak and self.attribute.kind != "number":
             evidence.vocabulary = evidence.vocabulary.extended(self.weak.ballots.names)
-        self.evidence, self.basis = evidence, self._basis(evidence)
+        self.evidence, self._taught = evidence, self._lessons(evidence)
 
-    def _basis(self, evidence: Evidence) -> str:
+    def _lessons(self, evidence: Evidence) -> str:
         catalogue, votes = self.catalogue, evidence.votes[~evidence.votes.reason.str.startswith(AUDIT)]
         catalogue.offer("cast", votes[["number", "value", "answer"]].astype({"value": str}))
         catalogue.offer("hinted", evidence.partial[["number", "value"]].astype({"value": str}))
+        # A speaker's label is one lesson, however many clips they come to have.
+        owner = "coalesce(speaker_key, clip_id)" if self.attribute.level == "speaker" else "clip_id"
         sums = [
-            catalogue.rows(f"SELECT sum(md5_number_lower(concat_ws(' ', {columns}))) FROM {table}")
-            for table, columns in (
-                ("clips", "number, clip_id, speaker_key, voice"),
-                ('"cast"', "number, value, answer"),
-                ("hinted", "number, value"),
-            )
+            _sum(catalogue, f"(SELECT DISTINCT {owner} AS owner, {columns} FROM {table} JOIN clips USING (number))")
+            for table, columns in (('"cast"', "value, answer"), ("hinted", "value"))
         ]
-        tables = [features_table(catalogue.corpus, name) for name in self.layout.sets]
-        settings, weak = (self.settings.seed, self.settings.self_training), [self.weak.key] if self.weak else []
-        model = self.settings.model, self.settings.smooth, self._fed
-        return schemas.digest(sums, tables, len(self.layout.order), *model, *settings, *weak)
+        tables, settings = [features_table(catalogue.corpus, name) for name in self.layout.sets], self.settings
+        augment = [settings.augment_noise] * settings.augment
+        model = settings.model, settings.smooth, self._fed, settings.seed, settings.self_training, augment
+        return schemas.digest(sums, tables, *model, self.weak and self.weak.key)
+
+    def _basis(self, clips: str) -> str:
+        self.catalogue.offer("laid", pa.table({"number": self.layout.order}))
+        sql = f"(SELECT clip_id, speaker_key, voice FROM {clips} SEMI JOIN laid USING (number))"
+        return schemas.digest(self._taught, _sum(self.catalogue, sql))
+
+    @property
+    def basis_now(self) -> str:
+        return self._basis("clips")
+
+    def write_met(self) -> list[str]:
+        ids = pa.table({"clip_id": self.catalogue.ids.take(self.layout.order)})
+        return self.catalogue.corpus.store.write_shard(f"met/{self.attribute.key}", schemas.MET, ids)
+
+    @property
+    def later(self) -> np.ndarray:
+        """For each clip, whether it has come since the model was made, and can be labelled."""
+        self.catalogue.offer_table("met", f"met/{self.attribute.key}", schemas.MET)
+        unmet = self.catalogue.query("SELECT clip_id NOT IN (FROM met) FROM clips ORDER BY number")[0].to_numpy()
+        return np.asarray(unmet & (self.layout.chunk >= 0))
+
+    @property
+    def outdated(self) -> bool:
+        later = int(self.later.sum())
+        grown = later > _GROWTH * (len(self.layout.order) - later)
+        return grown or self.facts.get("basis") != self._basis("clips SEMI JOIN met USING (clip_id)")
+
+    @property
+    def held(self) -> bool:
+        """The user wants the model kept, and its features are still there."""
+        facts, corpus = self.facts, self.catalogue.corpus
+        return (
+            bool(self.settings.hold and facts) and is_usable(corpus, facts) and {*facts["sets"]} <= {*self.layout.sets}
+        )
 
     @property
     def asking(self) -> str:
         """A hash of what decides which questions are asked, and how many."""
         oracle = self.settings.oracle and hashlib.sha256(read_bytes(self.settings.oracle)).hexdigest()
-        return schemas.digest(msgspec.to_builtins(self.settings), oracle, int(self.evidence.skipped.sum()))
+        return schemas.digest(
+            msgspec.structs.asdict(self.settings) | {"hold": None}, oracle, int(self.evidence.skipped.sum())
+        )
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -81,8 +127,7 @@ class Course:
 
     @property
     def settled(self) -> bool:
-        facts = self.facts
-        return (facts.get("basis"), facts.get("asking")) == (self.basis, self.asking)
+        return self.facts.get("asking") == self.asking and not self.outdated
 
     @property
     def ballots(self) -> Ballots | None:

@@ -54,7 +54,7 @@ def cut_parts(
             span = span_of(part.id, audio.samples, part.start, part.end)
             row |= {"seconds": len(span) / RATE, "damaged": audio.damaged}
             divisible = segment == "vad" or (segment == "auto" and len(span) > LONGEST)
-            spans = speech_in(span, None if segment == "none" else detector_of(store), segment)
+            spans = speech_in(span, None if segment == "none" else detector_of(store), settings)
             found += [_Speech(part, each, divisible) for each in spans]
         except AudioError as error:
             row |= failed(part, recording, error)
@@ -73,11 +73,14 @@ def failed(part: Part, recording: str, error: AudioError) -> Row:
     return {"part_id": part.id, "recording_id": recording, "reason": error.reason, "detail": error.detail}
 
 
-def speech_in(span: Span, detector: Detector | None, segment: str) -> list[tuple[int, int]]:
+def speech_in(span: Span, detector: Detector | None, settings: Extract) -> list[tuple[int, int]]:
     """The clips of a span, in samples of the whole recording. Raises `AudioError` if there are none."""
     if detector is None:
         return [(span.start, span.end)]
-    if found := find_clips(span, detector, keep_short_whole=segment == "auto"):
+    whole, longest = settings.segment == "auto", round(settings.longest * RATE)
+    if found := find_clips(
+        span, detector, keep_short_whole=whole, threshold=settings.speech_threshold, longest=longest
+    ):
         return [(span.start + start, span.start + end) for start, end in found]
     if any(np.any(np.abs(block) > _SILENT) for block in span.blocks()):
         raise AudioError("", "no speech", f"none was heard in {len(span) / RATE:.1f} s; --segment none would keep it")

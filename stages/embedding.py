@@ -4,14 +4,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pyarrow as pa
-
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
+from ..corpus.settings import Extract
 from ..corpus.store import ShardWriter, Store
+from ..features.pretrained import require_whisper
 from .engine import Engine, run_job
-from .measuring import Outcome
+from .measuring import Outcome, write_values
 from .sets import WHISPER, features_table
 from .visiting import Visit, plan_visits, spans_of, stored_folder
 
@@ -25,8 +24,10 @@ def embed_missing(catalogue: Catalogue, engine: Engine | None) -> Iterator[Outco
     corpus, table = catalogue.corpus, features_table(catalogue.corpus, WHISPER)
     catalogue.offer_table("embedded", table, schemas.MEASURED)
     job, visits = plan_visits(catalogue, "embed", "clip_id NOT IN (SELECT clip_id FROM embedded)", _COST_A_SECOND)
+    if job.amount:
+        require_whisper()
     settings = corpus.settings.extract
-    work = functools.partial(_embed, corpus.store, table, str(settings.encoder), settings.channel)
+    work = functools.partial(_embed, corpus.store, table, str(settings.encoder), settings)
     return run_job(engine, job, work, visits, weight=lambda visit: visit.seconds)
 
 
@@ -37,11 +38,11 @@ def encoder_in(store: Store, name: str) -> "Encoder":
     return load_encoder(folder)
 
 
-def _embed(store: Store, table: str, model: str, channel: int | None, visits: Sequence[Visit]) -> Outcome:
+def _embed(store: Store, table: str, model: str, settings: Extract, visits: Sequence[Visit]) -> Outcome:
     """On a worker."""
     encoder, outcome, ids = encoder_in(store, model), Outcome(), list[tuple[str, str]]()
     with ShardWriter(store, table, schemas.features_schema(encoder.names)) as writer:
-        for number, values in enumerate(encoder(spans_of(visits, channel, ids, outcome.problems))):
-            columns = [*(schemas.text_array([text]) for text in ids[number]), schemas.vectors(values[np.newaxis])]
-            writer.add(pa.Table.from_arrays(columns, schema=writer.schema))
+        spans = spans_of(visits, settings.channel, ids, outcome.problems, settings.enhance)
+        for number, values in enumerate(encoder(spans)):
+            write_values(writer, ids[number], values)
     return Outcome(writer.shards, outcome.problems, len(ids))

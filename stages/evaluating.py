@@ -1,7 +1,9 @@
 """`evaluate`: how well the corpus's trusted labels are predicted for speakers that no model has seen."""
 
+import contextlib
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +11,26 @@ import pandas as pd
 
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus, rereading
+from ..corpus.corpus import Corpus, rereading, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.splits import Components
 from ..corpus.store import Location
-from ..learning.decoders import DECODERS, decoder_for
+from ..learning.decoders import DECODERS
 from ..learning.metrics import ccc, interval, mae, uar
+from ..learning.standin import GaussianProcess
 from ..learning.svm import SVM
 from ..learning.targets import Classes, Numbers, Tags
 from ..learning.trial import METHODS, PARTS
+from .conditions import Condition, conditions_of, training_copies
 from .engine import Engine
-from .evaluation import Comparison, Evaluation
+from .evaluation import CLEAN, Comparison, Evaluation, measure_of
 from .evidence import Evidence, attributes_in_use, declare_all
-from .feeding import Candidate, has_frames, suits
+from .feeding import Candidate, has_frames, model_for, suits
+from .folding import Outcome
 from .pooling import Layout
+from .robustness import save_robustness
 from .sets import BAGS, WHISPER, feature_names, learning_sets
-from .studying import Outcome, Study, Subject
+from .studying import Study, Subject
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +48,10 @@ def evaluate(
     table: bool = False,
     labels: int | None = None,
     smooth: bool | None = None,
+    degrade: str | Iterable[str] = (),
+    noise: Location | None = None,
+    augment: bool = False,
+    augment_noise: Location | None = None,
     seed: int = 0,
     engine: Engine | None = None,
 ) -> Evaluation | Comparison:
@@ -49,13 +59,18 @@ def evaluate(
 
     Its features are `sets` joined, or else the best that is extracted. With several models, or as a `table`, each is
     tried on each set; by default all on all. `labels` limits the labelled clips that a fold learns from.
+
+    Test clips are also heard under each of `degrade`, such as `noise:10`, with the recordings in `noise`; the main
+    figures are then those of the first. With `augment`, models also learn from degraded copies.
     """
     if labels is not None and labels < 1:
         raise VoxmineError(f"labels={labels} leaves nothing to learn from. Give a number from 1 up.")
     asked = list(dict.fromkeys([model] if isinstance(model, str) else model))
     models, table = asked or (list(DECODERS) if table else ["svm"]), table or len(asked) > 1
-    decoders, sets, opened = [decoder_for(each, seed) for each in models], list(sets), Corpus(corpus)
-    with Catalogue(opened) as catalogue:
+    decoders, sets = [model_for(each, seed) for each in models], list(sets)
+    tests, noises = conditions_of(degrade, noise, augment, augment_noise, seed)
+    opening = writing(corpus) if tests or noises else contextlib.nullcontext(Corpus(corpus))
+    with opening as opened, Catalogue(opened) as catalogue:
         named, in_use = declare_all(attributes_in_use(catalogue), attributes)
         usable = learning_sets(opened, sets, named or in_use)
         if table:
@@ -66,7 +81,7 @@ def evaluate(
                     n for n in usable if suits(decoder, n) and (decoder.takes == "clips" or has_frames(opened, n))
                 ]
                 tried += [(name, [each]) for each in fitting or fallback]
-        elif sets or decoders[0].takes != "clips":
+        elif sets or decoders[0].takes != "clips" or isinstance(decoders[0], GaussianProcess):
             tried = [(models[0], usable)]
         else:
             tried = [(models[0], [max(usable, key=lambda n: (n == WHISPER, n != BAGS, len(feature_names(opened, n))))])]
@@ -81,21 +96,44 @@ def evaluate(
                 "Import labels, or grow some with answers."
             )
         study = Study(catalogue, layout, evidences, seed, MOST_TAGS)
-        schemes = isinstance(decoders[0], SVM) and not table and not labels
-        outcomes = study.run("evaluate", candidates, engine, labels=labels, schemes=schemes)
+        schemes = isinstance(decoders[0], SVM) and not (table or labels or tests or noises)
+        copies = training_copies(len(study.clips), noises, seed) if noises else []
+        outcomes = study.run("evaluate", candidates, engine, copies=copies, tests=tests, labels=labels, schemes=schemes)
+        more = ({"labels": labels} if labels else {}) | ({"augmented": True} if noises else {})
+        found = _evaluations(study, evidences, candidates, outcomes, tests, more)
+        if tests and not labels:
+            save_robustness(opened, found, tests)
+    return Comparison(found) if table else found[0]
+
+
+def _evaluations(
+    study: Study,
+    evidences: Sequence[Evidence],
+    candidates: Sequence[Candidate],
+    outcomes: Sequence[Outcome],
+    tests: Sequence[Condition],
+    more: dict[str, Any],
+) -> list[Evaluation]:
     found = []
     for candidate, outcome in zip(candidates, outcomes, strict=True):
         results = dict[str, dict[str, Any]]()
         for subject, evidence in zip(study.subjects, evidences, strict=True):
             chosen = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
             facts = {"model": candidate.model, "sets": list(candidate.sets), "seconds": round(outcome.seconds, 1)}
-            facts |= {"actively_chosen": bool(chosen.any())} | ({"labels": labels} if labels else {})
+            facts |= {"actively_chosen": bool(chosen.any())} | more
             if subject.targets and (candidate.decoder.takes_numbers or subject.attribute.kind != "number"):
-                results |= {
-                    name: result | facts for name, result in _results(study, subject, outcome, candidate).items()
-                }
+                every = [outcome, *(replace(outcome, scores=scores) for scores in outcome.tests)]
+                under = [_results(study, subject, each, candidate) for each in every]
+                for name, result in under[bool(tests)].items():
+                    results[name] = result | facts | _by_condition(tests, [each[name] for each in under])
         found.append(Evaluation(results))
-    return Comparison(found) if table else found[0]
+    return found
+
+
+def _by_condition(tests: Sequence[Condition], results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    names = [CLEAN, *(str(each.degradation) for each in tests)]
+    figures = {name: result[measure_of(result)] for name, result in zip(names, results, strict=True)}
+    return {"condition": names[1], "by_condition": figures} if tests else {}
 
 
 def _testable(evidence: Evidence, layout: Layout, speakers: np.ndarray, numbers: bool, *, required: bool) -> bool:
@@ -118,7 +156,7 @@ def _testable(evidence: Evidence, layout: Layout, speakers: np.ndarray, numbers:
 
 def _results(study: Study, subject: Subject, outcome: Outcome, candidate: Candidate) -> dict[str, dict[str, Any]]:
     """By target. A known speaker's attribute is judged once, on the mean of the scores of their clips."""
-    (rows, _), target, name = study.tested(subject, outcome), subject.target, subject.attribute.name
+    (rows, _), target, name = study.tested(subject, outcome.scores), subject.target, subject.attribute.name
     context, speakers, results = study.context(subject).take(rows), study.groups[rows], {}
     firsts = np.unique(context.owners, return_index=True)[1]
     names = [f"{name}:{tag}" for tag in target.classes] if isinstance(target, Tags) else [name]

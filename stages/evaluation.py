@@ -6,6 +6,7 @@ from typing import Any
 
 from ..learning.trial import METHODS, PARTS
 
+CLEAN = "clean"
 _LEGEND = (
     "ST: single target. ECC, ECR: ensembles of classifier chains, of class relevance. OMT: other labels given.\n"
     "Each clip counts alone here, and the complexity is tuned without the test speakers."
@@ -27,13 +28,13 @@ class Evaluation:
     def __str__(self) -> str:
         first = next(iter(self.results.values()))
         labels = f", with up to {first['labels']:,} labels" if "labels" in first else ""
-        parts = [f"{first['model']} on {_input(first)}, cross-validated over speakers{labels}."]
+        parts = [f"{title_of(first)}, cross-validated over speakers{labels}."]
         if "test" in first:
             rows: list[Sequence[str]] = [("UAR or CCC, %", *METHODS)]
             for part in PARTS:
                 rows.append((f"{part.title()} set",))
                 rows += [(f"  {n}", *(f"{100 * r[part][m]:.1f}" for m in METHODS)) for n, r in self.results.items()]
-            parts += [_aligned(rows), _LEGEND]
+            parts += [aligned(rows), _LEGEND]
         return "\n\n".join([*parts, *map(_details, self.results, self.results.values())])
 
 
@@ -57,7 +58,7 @@ class Comparison:
         parts = []
         for name, models in self.as_json().items():
             results = [result for of_model in models.values() for result in of_model.values()]
-            sets, key = list(dict.fromkeys(map(_input, results))), "uar" if "uar" in results[0] else "ccc"
+            sets, key = list(dict.fromkeys(map(_input, results))), measure_of(results[0])
             rows = [
                 (
                     model,
@@ -68,9 +69,30 @@ class Comparison:
                 )
                 for model, r in models.items()
             ]
-            parts.append("\n".join([_aligned([(f"{name}, {key.upper()} %", *sets), *rows]), *_cautions(results[0])]))
+            corner = f"{name}{_under(results[0])}, {key.upper()} %"
+            parts.append("\n".join([aligned([(corner, *sets), *rows]), *_cautions(results[0])]))
+            parts += [_conditions({title_of(result): result for result in results})] if _under(results[0]) else []
         legend = "On unseen speakers. Times are one core's, for all folds and attributes. * is no better than guessing."
         return "\n\n".join([*parts, legend])
+
+
+def measure_of(result: dict[str, Any]) -> str:
+    return "uar" if "uar" in result else "ccc"
+
+
+def title_of(result: dict[str, Any]) -> str:
+    return f"{result['model']} on {_input(result)}" + ", augmented" * ("augmented" in result)
+
+
+def _under(result: dict[str, Any]) -> str:
+    return f" under {result['condition']}" if "condition" in result else ""
+
+
+def _conditions(results: dict[str, dict[str, Any]]) -> str:
+    rows = [
+        (name, *(f"{100 * each:.1f}" for each in result["by_condition"].values())) for name, result in results.items()
+    ]
+    return aligned([("", *next(iter(results.values()))["by_condition"]), *rows])
 
 
 def _input(result: dict[str, Any]) -> str:
@@ -78,7 +100,7 @@ def _input(result: dict[str, Any]) -> str:
 
 
 def _guesses(result: dict[str, Any]) -> bool:
-    return bool(result["uar_interval" if "uar" in result else "ccc_interval"][0] <= result.get("chance", 0))
+    return bool(result[f"{measure_of(result)}_interval"][0] <= result.get("chance", 0))
 
 
 def _cautions(result: dict[str, Any]) -> Iterator[str]:
@@ -97,17 +119,19 @@ def _details(name: str, result: dict[str, Any]) -> str:
         if key in result
     ]
     groups = "speakers" if result["speakers_known"] else "speakers or recordings"
-    lines = [f"{name}: {', '.join(measures)}, on {result['clips']:,} clips of {result['speakers']:,} {groups}"]
+    tested = f"{result['clips']:,} clips of {result['speakers']:,} {groups}"
+    lines = [f"{name}{_under(result)}: {', '.join(measures)}, on {tested}"]
+    lines += [_conditions({f"{measure_of(result).upper()} %": result})] if _under(result) else []
     lines += ["This is no better than guessing."] * _guesses(result) + list(_cautions(result))
     if "per_clip" in result:
         lines.append(f"Each clip by itself gives {result['per_clip']:.3f}.")
     if "confusion" in result:
         counts = ((true, *map(str, row)) for true, row in zip(result["classes"], result["confusion"], strict=True))
-        lines.append(_aligned([("true \\ predicted", *result["classes"]), *counts]))
+        lines.append(aligned([("true \\ predicted", *result["classes"]), *counts]))
     return "\n".join(lines)
 
 
-def _aligned(rows: Iterable[Sequence[str]]) -> str:
+def aligned(rows: Iterable[Sequence[str]]) -> str:
     table = list(rows)
     widths = [max(len(row[i]) for row in table if i < len(row)) for i in range(len(table[0]))]
     return "\n".join(

@@ -131,6 +131,13 @@ class Evidence:
         return groups_of(self.catalogue, "speaker_key") if speaker else np.arange(self.catalogue.count)
 
     @functools.cached_property
+    def hints(self) -> np.ndarray:
+        """For each clip, its recording's class where that holds for only some of its clips, and otherwise None."""
+        hints = np.full(self.catalogue.count, None, object)
+        hints[self.partial.number] = self.partial.value
+        return hints
+
+    @functools.cached_property
     def crowd(self) -> Crowd:
         cast, imported = self.cast[self.cast.kind.isin(["answer", "check"])], self.votes[~self.votes.answer]
         answers = cast.assign(subject=self.owners[cast.number], rater=cast.voter).dropna(subset="value")

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,13 +16,12 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.recordings import copies_in
-from ..corpus.settings import Segment, changed
+from ..corpus.settings import Segment, changed, enhancements
 from ..corpus.store import Location, Store
 from ..corpus.text import read_bytes, read_toml
-from ..features.declare import from_declaration
 from ..features.embedding import Embedder
 from ..features.pretrained import DEFAULT_MODEL, find_model
-from ..features.sets import STANDARD, feature_set
+from ..features.sets import STANDARD, declared_set, feature_set
 from ..features.speech import check_detector, fetch_detector
 from .compacting import compact
 from .cutting import DETECTOR, Part
@@ -59,6 +58,9 @@ def extract(
     *,
     sets: Iterable[str | os.PathLike[str]] = (),
     segment: Segment | None = None,
+    speech_threshold: float | None = None,
+    longest: float | None = None,
+    enhance: str | Sequence[str] | None = None,
     descriptors: bool | None = None,
     pitch_range: tuple[float, float] | None = None,
     channel: int | Literal["mix"] | None = None,
@@ -72,6 +74,7 @@ def extract(
     """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
 
     `sets` are added to the corpus's own; each is a name or a `.toml` file. An option left out keeps its recorded value.
+    `enhance` is `none`, `denoise` or `separate`, or one of them for each level of noise, from the noisiest.
     `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none. `encoder` is the hub name or
     the folder of the model for the set `whisper`, and adds that set. With `retry`, files that were set aside
     for a crash or a hang are tried again.
@@ -82,6 +85,9 @@ def extract(
             sets,
             encoder,
             segment=segment,
+            speech_threshold=speech_threshold,
+            longest=longest,
+            enhance=None if enhance is None else enhancements(enhance),
             descriptors=descriptors,
             pitch_range=pitch_range,
             channel=channel,
@@ -137,7 +143,7 @@ def record_extract(corpus: Corpus, sets: Iterable[Location], encoder: Location |
             if name.lower() in (*STANDARD, BAGS, WHISPER):
                 raise VoxmineError(f"A set of your own cannot be called {name!r}. Rename its file.")
             own[name] = declaration
-            from_declaration(name, declaration)
+            declared_set(name, declaration)
         elif name not in own:
             name = name.lower() if name.lower() in (BAGS, WHISPER) else feature_set(name).name
         names.append(name)

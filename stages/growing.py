@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 
 from ..corpus import schemas
 from ..corpus.attributes import Attribute
@@ -15,14 +16,17 @@ from ..corpus.errors import VoxmineError
 from ..corpus.rules import with_ruled
 from ..corpus.settings import OWN_MODEL, Grow, changed, model_name
 from ..corpus.store import Location
+from ..learning.consensus import NONE
 from .courses import Course
 from .engine import Engine
 from .evidence import answers_spent, attributes_in_use, declare_all
+from .guessing import Order, guess_all, subjects_of
 from .oracle import Oracle
 from .passes import Pass
 from .pooling import Layout
 from .sets import learning_sets, require_sets
-from .tallies import Tally, tally
+from .tallies import Tally, stored_model, tally
+from .versions import keep_version
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +60,9 @@ def grow(
     self_training: bool | None = None,
     model: str | None = None,
     smooth: bool | None = None,
+    augment: bool | None = None,
+    augment_noise: Location | None = None,
+    hold: bool | None = None,
     seed: int | None = None,
     engine: Engine | None = None,
 ) -> Growth:
@@ -63,7 +70,8 @@ def grow(
 
     With an `oracle`, answers are asked for until the corpus has `budget` of them, `target` of the labels are expected
     to be right, or they no longer help. Without one, the next questions are queued for people. The labels are those of
-    the `model`: `gp`, which also chooses the questions, or a decoder.
+    the `model`: `gp`, which also chooses the questions, or a decoder. With `augment`, it also learns from degraded
+    copies, whose noise may come from the folder `augment_noise`. On `hold`, models are kept and only label new clips.
     """
     with writing(corpus) as opened, Catalogue(opened) as catalogue:
         named, declared = declare_all(opened.settings.attributes, attributes)
@@ -74,12 +82,19 @@ def grow(
             "self_training": self_training,
             "model": model and model_name(model),
             "smooth": smooth,
+            "augment": True if augment is None and augment_noise else augment,
+            "augment_noise": augment_noise and os.path.abspath(augment_noise),  # noqa: PTH100
+            "hold": hold,
             "seed": seed,
         }
         names = {"attributes": [a.name for a in named] or None, "sets": require_sets(opened, sets) or None}
         settings = changed(opened.settings.grow, oracle=oracle and os.path.abspath(oracle), **names, **options)  # noqa: PTH100
-        if oracle == "":
-            settings = msgspec.structs.replace(settings, oracle=None)
+        emptied = {name: None for name, given in (("oracle", oracle), ("augment_noise", augment_noise)) if given == ""}
+        settings = msgspec.structs.replace(settings, **emptied)
+        if augment_noise:
+            from .conditions import Noises
+
+            Noises.at(augment_noise)
         chosen = named or declare_all(declared, settings.attributes)[0] or list(attributes_in_use(catalogue))
         with_ruled([*declared, *chosen], opened.settings.rules)  # refuses a rule about no attribute
         if not chosen:
@@ -98,11 +113,15 @@ def grow(
                 )
             if answerer:
                 answerer.prepare(course.evidence.vocabulary)
+        keep_version(catalogue)
         opened.record(grow=settings, attributes=declare_all(declared, chosen)[1])
 
         before, more = answers_spent(catalogue), True
         while more and not all(course.settled for course in courses):
             more = Pass(catalogue, layout, courses, settings, answerer, engine).run()
+        for course in courses:
+            _label_later(course, engine)
+        keep_version(catalogue)
         tallies = [tally(course.evidence) for course in courses]
         spent, questions = answers_spent(catalogue), len(opened.read("questions/grow", schemas.QUESTIONS))
     for counts in tallies:
@@ -118,6 +137,31 @@ def grow(
                 counts.name,
             )
     return Growth(tallies, spent - before, spent, questions)
+
+
+def _label_later(course: Course, engine: Engine | None) -> None:
+    """With the stored model: the clips that have come since it was made, and have no label yet."""
+    catalogue, evidence, layout, facts = course.catalogue, course.evidence, course.layout, course.facts
+    if course.held and course.outdated:
+        log.warning(
+            "The model of %s is on hold. `voxmine grow CORPUS --no-hold` lets it learn again.", course.attribute.name
+        )
+    if not (shard := stored_model(catalogue.corpus, course.attribute)) or not (later := course.later).any():
+        return
+    labels = evidence.labels()
+    if not (wanted := later & (evidence.grown(labels).labels.origins == NONE) & ~labels.tied).any():
+        return
+    if facts["name"] == OWN_MODEL:
+        layout = layout if tuple(facts["sets"]) == layout.sets else Layout(catalogue, list(facts["sets"]))
+        subjects = subjects_of(evidence, course.ballots, layout, np.flatnonzero(labels.trusted))
+        shards = guess_all(layout, catalogue.ids, [Order(course.attribute, shard, subjects, wanted)], engine)
+    else:
+        from .feeding import Candidate
+        from .teaching import decode_all
+
+        candidate = Candidate.of(facts["name"], list(facts["sets"]), course.settings.seed, course.settings.smooth)
+        shards = decode_all(catalogue, layout, candidate, [(evidence, shard)], [wanted], engine)
+    catalogue.corpus.log.commit(shards)
 
 
 def _check_decoder(catalogue: Catalogue, layout: Layout, settings: Grow, attributes: Sequence[Attribute]) -> list[int]:

@@ -1,7 +1,7 @@
 """Stored models, and applying them to many clips on the workers."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +20,12 @@ from ..learning.loop import Learner
 from ..learning.space import GROUP, Points
 from ..learning.spreading import spread
 from ..learning.targets import Classes, Guesses, Target
+from .engine import Engine, run_job
 from .evidence import Evidence, groups_of, guesses_table
-from .pooling import Sheet, Views
+from .pooling import Layout, Sheet, Views
 from .tallies import models_table
+
+_COST_A_GUESS = 3e-5  # seconds
 
 
 def save_model(store: Store, attribute: Attribute, model: object, facts: Mapping[str, Any]) -> str:
@@ -54,6 +57,19 @@ class Subjects:
     acquainted: np.ndarray
     hints: np.ndarray
     ballots: Ballots | None = None
+
+
+def subjects_of(
+    evidence: Evidence, ballots: Ballots | None, layout: Layout, labelled: np.ndarray
+) -> Callable[[np.ndarray], Subjects]:
+    """A function of any clips, for a model that has learnt from the `labelled` ones."""
+
+    def subjects(clips: np.ndarray) -> Subjects:
+        acquainted = np.isin(layout.speaker[clips], layout.speaker[labelled])
+        cast = ballots.take(evidence.owners[clips]) if ballots else None
+        return Subjects(layout.chunk[clips], layout.named[clips], acquainted, evidence.hints[clips], cast)
+
+    return subjects
 
 
 def guess(attribute: Attribute, labeller: Labeller, points: tuple[Points, Points], subjects: Subjects) -> Guesses:
@@ -136,6 +152,31 @@ def write_spread(evidence: Evidence, ids: pa.Array) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Order:
+    """The model in `shard` is to guess for the clips that are `wanted`, of all."""
+
+    attribute: Attribute
+    shard: str
+    subjects: Callable[[np.ndarray], Subjects]
+    wanted: np.ndarray
+
+
+def guess_all(layout: Layout, ids: pa.Array, orders: Sequence[Order], engine: Engine | None) -> list[str]:
+    """The shards of the guesses, which workers make. The models were made together, so they share one space."""
+    chunks = np.unique(layout.chunk[np.any([order.wanted for order in orders], axis=0)]) if orders else np.empty(0, int)
+
+    def tasks() -> Iterator[Assignment]:
+        for sheet in layout.sheets(chunks):
+            subjects = [(order.subjects(sheet.clips), order.wanted[sheet.clips]) for order in orders]
+            yield Assignment(sheet, ids.take(sheet.clips), subjects)
+
+    work = functools.partial(_guess_sheet, [(order.attribute, order.shard) for order in orders])
+    job = layout.job("guess", chunks, _COST_A_GUESS * len(orders))
+    done = run_job(engine, job, work, tasks(), weight=lambda task: len(task.ids), alone=True)
+    return [shard for shards in done for shard in shards]
+
+
+@dataclass(frozen=True)
 class Assignment:
     """A sheet, its clips' ids, and for each model its subjects and which of them still need a guess."""
 
@@ -144,8 +185,8 @@ class Assignment:
     subjects: list[tuple[Subjects, np.ndarray]]
 
 
-def guess_sheet(models: Sequence[tuple[Attribute, str]], batch: Sequence[Assignment]) -> list[str]:
-    """On a worker. The models were made together, so they share one space."""
+def _guess_sheet(models: Sequence[tuple[Attribute, str]], batch: Sequence[Assignment]) -> list[str]:
+    """On a worker."""
     (task,) = batch
     store, shards = task.sheet.store, []
     points = points_of(load_model(store, models[0][1]).space, task.sheet.features(), task.sheet.chunks)

@@ -1,8 +1,10 @@
 """One attribute in one pass of `grow`: which clips its pool holds, its learner, and its final models."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ..learning.ballots import Ballots
 from ..learning.blending import Blender, guess_with
@@ -11,10 +13,10 @@ from ..learning.instances import Bag
 from ..learning.labeller import Labeller
 from ..learning.loop import Learner
 from ..learning.model import Pool
-from ..learning.space import GROUP
+from ..learning.space import GROUP, Points, unit
 from ..learning.targets import Guesses
 from .evidence import Evidence
-from .guessing import Subjects, barred_classes
+from .guessing import Subjects, barred_classes, subjects_of
 from .pooling import Gathered, Layout
 
 WHOLE_UP_TO = 3000  # a corpus of more clips is learnt from through a pool
@@ -42,8 +44,6 @@ class Lesson:
         grown = evidence.grown().labels
         self.labels = labels = evidence.labels()
         self.pooled = layout.named & (self.attribute.level == "speaker")
-        self.hints = np.full(len(layout.chunk), None, object)
-        self.hints[evidence.partial.number] = evidence.partial.value
         present = np.sort(layout.order)
         _, first, which = np.unique(evidence.owners[present], return_index=True, return_inverse=True)
         self.item = np.full(len(layout.chunk), -1)
@@ -63,6 +63,7 @@ class Lesson:
         labelled = np.flatnonzero(self.pooled & np.isin(self.item, np.r_[known, self.voted]))
         self.singles = _few_each(labelled, self.item[labelled], rng)[:MOST_LABELS]
         self.learner: Learner
+        self.copies: tuple[Points, np.ndarray] | None = None  # of clips, by number
 
     def _voted(self, every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The pool's items with weak votes; where those are few, also others, every group's first before any second."""
@@ -114,7 +115,7 @@ class Lesson:
             clips=len(self.layout.order),
             scale=counts[self.open].sum() / max(sizes[~trusted].sum(), 1),
             closed=set(np.flatnonzero((self.labels.tied | self.evidence.skipped)[items]).tolist()),
-            bags=[Bag(items.searchsorted(clips), self.hints[clips[0]]) for clips in self.bags],
+            bags=[Bag(items.searchsorted(clips), self.evidence.hints[clips[0]]) for clips in self.bags],
             blender=self._blender(pool, items),
         )
         return self.learner
@@ -128,14 +129,36 @@ class Lesson:
         """For each clip of the corpus, whether it has a trusted label now."""
         return self.labels.trusted | np.isin(self.item, self.items[list(self.learner.labels)])
 
-    def subjects(self, clips: np.ndarray) -> Subjects:
-        layout = self.layout
-        acquainted = np.isin(layout.speaker[clips], self.learner.pool.speakers[list(self.learner.labels)])
-        return Subjects(layout.chunk[clips], layout.named[clips], acquainted, self.hints[clips], self.ballots_on(clips))
+    @property
+    def subjects(self) -> Callable[[np.ndarray], Subjects]:
+        return subjects_of(self.evidence, self.ballots, self.layout, self.items[list(self.learner.labels)])
+
+    @property
+    def to_copy(self) -> np.ndarray:
+        """The labelled clips; of a labelled speaker, a few."""
+        clips, labelled = self.gathered.clips, self.items[list(self.learner.labels)]
+        clips = clips[np.isin(self.item[clips], labelled)]
+        return _few_each(clips, self.item[clips], np.random.default_rng(0))[:MOST_LABELS]
+
+    def _copies_of(
+        self, clips: np.ndarray, points: Points, *, pooled: bool = False
+    ) -> tuple[Points, np.ndarray] | None:
+        """For a pool of `clips`, in order. If speakers are `pooled`, the mean of the copies of theirs is one copy."""
+        if self.copies is None:
+            return None
+        copies, numbers = self.copies
+        numbers = self.item[numbers] if pooled else numbers
+        rows = pd.Index(clips).get_indexer(numbers)
+        copies, rows = replace(copies, views=copies.views[: len(points.views)])[rows >= 0], rows[rows >= 0]
+        alone = ~(self.pooled[clips[rows]] & pooled)
+        speakers = np.unique(rows[~alone])
+        means = tuple(unit((speakers[:, None] == rows).astype(view.dtype) @ view) for view in copies.views)
+        return Points.joined([copies[alone], replace(points[speakers], views=means)]), np.r_[rows[alone], speakers]
 
     def finish(self, *, teaching: bool) -> tuple[Labeller, Guesses] | None:
         """The models, and their guesses for the pool, in which no clip is scored by its own pseudo-label."""
         main, items = self.learner, self.items
+        main.pool = replace(main.pool, copies=self._copies_of(items, main.pool.points, pooled=True))
         main.refit(final=True, teaching=teaching)
         if main.fit is None:
             return None
@@ -156,7 +179,8 @@ class Lesson:
     def _single(self, *, teaching: bool) -> Learner:
         """A learner that has the same labels, but sees each clip without the speaker's others."""
         main, gathered = self.learner, self.gathered
-        pool = Pool(main.pool.points.alone(), main.pool.speakers)
+        points = main.pool.points.alone()
+        pool = Pool(points, main.pool.speakers, self._copies_of(self.items, points, pooled=True))
         single = replace(main, pool=pool, blender=self._blender(pool, self.items), base=None, fit=None)
         if self.pooled.any():
             values = dict(zip(self.items[list(main.labels)].tolist(), main.labels.values(), strict=True))
@@ -166,7 +190,8 @@ class Lesson:
                 :MOST_LABELS
             ]
             clips = gathered.clips[rows]
-            pool = Pool(gathered.clip_points[rows].alone(), self.layout.speaker[clips])
+            points = gathered.clip_points[rows].alone()
+            pool = Pool(points, self.layout.speaker[clips], self._copies_of(clips, points))
             labels = {row: values[item] for row, item in enumerate(self.item[clips].tolist()) if item in values}
             single = Learner(self.attribute, main.classes, pool, np.ones(len(rows)), labels, main.clips)
             single.blender = self._blender(pool, clips)

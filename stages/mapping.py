@@ -14,7 +14,7 @@ from ..corpus.places import Places
 from ..corpus.recordings import copies_in
 from ..learning.space import Scale
 from .agenda import Clip
-from .sets import extracted_sets, feature_names, features_table
+from .sets import feature_names, features_table, narrowest_set
 from .sounds import sound_of
 
 _POINTS, _HEARD = 600, 36
@@ -38,9 +38,8 @@ class VoiceMap:
 
 def map_voices(catalogue: Catalogue, *, audio: bool) -> VoiceMap | None:
     corpus = catalogue.corpus
-    if not (sets := extracted_sets(corpus)):
+    if not (name := narrowest_set(corpus)):
         return None
-    name = min(sets, key=lambda each: len(feature_names(corpus, each)))
     places = Places.of(catalogue, features_table(corpus, name))
     numbers = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(places.present))[:_POINTS])
     if len(numbers) < 3:

@@ -15,6 +15,7 @@ from ..corpus.errors import AudioError
 from ..corpus.recordings import Copy, open_recording
 from ..corpus.settings import Extract
 from ..corpus.store import ShardWriter, Store
+from ..features.enhancing import enhanced
 from ..features.extractor import Extractor, column_names
 from ..features.fingerprints import fingerprint
 from .cutting import Part, cut_parts, failed
@@ -79,7 +80,7 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
     outcome, parts, clips, fingerprints = Outcome(), [], [], []
     with contextlib.ExitStack() as stack:
         writers = {
-            table: stack.enter_context(ShardWriter(recipe.store, table, _schema(spec, table.partition("/")[0])))
+            table: stack.enter_context(ShardWriter(recipe.store, table, schema_of(spec, table.partition("/")[0])))
             for spec in recipe.sets
             for table in recipe.tables
             if table.endswith(spec.key)
@@ -97,7 +98,8 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
                     done = {table: set(ids) for table, ids in recording.done.items()}
                     for clip, (start, end) in spans.items():
                         if wanted := {table: writers[table] for table in writers if clip not in done[table]}:
-                            _measure(recipe, [clip], [recording.id], Span(audio.samples, start, end), wanted)
+                            with enhanced(Span(audio.samples, start, end), recipe.settings.enhance) as span:
+                                _measure(recipe, (clip, recording.id), span, wanted)
                             outcome.clips += 1
             except AudioError as error:
                 if error.reason in _PASSING or not recording.parts:
@@ -112,24 +114,34 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
     return outcome
 
 
-def _measure(
-    recipe: Recipe, clip: list[str], recording: list[str], span: Span, writers: dict[str, ShardWriter]
-) -> None:
+def _measure(recipe: Recipe, ids: tuple[str, str], span: Span, writers: dict[str, ShardWriter]) -> None:
     sets = tuple(spec for spec in recipe.sets if any(table.endswith(spec.key) for table in writers))
     frame_writers = [writers.get(f"descriptors/{spec.key}") for spec in sets]
-    ids = pa.array(clip), pa.array(recording)
 
     def keep_frames(first: int, matrices: Sequence[np.ndarray]) -> None:
         for writer, frames in zip(frame_writers, matrices, strict=True):
             if writer:
-                rows = pa.ListArray.from_arrays(np.array([0, len(frames)], np.int32), schemas.vectors(frames))
-                writer.add(pa.Table.from_arrays([*ids, pa.array([first]), rows], schema=writer.schema))
+                write_frames(writer, ids, first, frames)
 
     extractor = extractor_of(sets, any(frame_writers))
     results = extractor.functionals(span, on_frames=keep_frames if any(frame_writers) else None)
     for spec, values in zip(sets, results, strict=True):
         if writer := writers.get(f"features/{spec.key}"):
-            writer.add(pa.Table.from_arrays([*ids, schemas.vectors(values[None])], schema=writer.schema))
+            write_values(writer, ids, values)
+
+
+def write_values(writer: ShardWriter, ids: tuple[str, str], values: np.ndarray) -> None:
+    """`ids` are a clip's and its recording's."""
+    _write(writer, ids, schemas.vectors(values[None]))
+
+
+def write_frames(writer: ShardWriter, ids: tuple[str, str], first: int, frames: np.ndarray) -> None:
+    rows = pa.ListArray.from_arrays(schemas.float_array(np.array([0, len(frames)], np.int32)), schemas.vectors(frames))
+    _write(writer, ids, schemas.float_array(np.array([first], np.int64)), rows)
+
+
+def _write(writer: ShardWriter, ids: tuple[str, str], *cells: pa.Array) -> None:
+    writer.add(pa.Table.from_arrays([*(schemas.text_array([each]) for each in ids), *cells], schema=writer.schema))
 
 
 @functools.cache
@@ -138,7 +150,7 @@ def extractor_of(sets: tuple[SetSpec, ...], frames: bool) -> Extractor:
 
 
 @functools.cache
-def _schema(spec: SetSpec, kind: str) -> pa.Schema:
+def schema_of(spec: SetSpec, kind: str) -> pa.Schema:
     if kind == "features":
         return schemas.features_schema(column_names(spec.resolve()))
     return schemas.descriptors_schema(column_names(spec.resolve(), "lld"))

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from ..corpus.votes import Vote, append_votes
 from ..learning.loop import Learner, ask_in_rounds, next_questions
 from ..learning.selection import STRATEGIES
 from .certificates import certificate_of
-from .courses import Course
+from .courses import OF_A_MODEL, Course
 from .curves import CURVE, draw_curves
-from .engine import Engine, run_job
+from .engine import Engine
 from .evidence import answers_spent
-from .guessing import Assignment, guess_sheet, save_model, write_guesses, write_heldout, write_spread, write_tested
+from .guessing import Order, guess_all, save_model, write_guesses, write_heldout, write_spread, write_tested
 from .lessons import WHOLE_UP_TO, Lesson, fair_sample
 from .oracle import Oracle
 from .pooling import Layout, gather
@@ -30,8 +30,6 @@ log = logging.getLogger(__name__)
 
 _A_PASS = 400  # answers taken from one pool of a large corpus before all of it is scored and a new pool is drawn
 _QUEUE = 50
-_OF_A_MODEL = ("models", "guesses", "heldout", "certificates")  # tables
-_COST_A_GUESS = 3e-5  # seconds
 
 
 class Pass:
@@ -56,7 +54,7 @@ class Pass:
         )
         self.learners = [lesson.begin(gathered) for lesson in self.lessons]
         self.curves = {course.attribute.key: course.facts.get("curve", []) for course in courses}
-        self.ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
+        self.ids = catalogue.ids
 
     def run(self, queue: int = _QUEUE, *, live: bool = False) -> bool:
         """Without an oracle, so many questions are queued. Returns whether another pass should follow.
@@ -69,7 +67,7 @@ class Pass:
         more, own, outdated = large and 0 < taken < left, self.settings.model == OWN_MODEL, []
         for course, lesson in zip(self.courses, self.lessons, strict=True):
             course.reread()
-            if course.facts.get("basis") != course.basis and (own or not live):
+            if course.outdated and not course.held and (own or not live):
                 outdated.append((course, lesson))
                 if certificate_of(course.evidence)[0]:
                     log.warning(
@@ -78,7 +76,8 @@ class Pass:
             if not own or (course, lesson) not in outdated:
                 lesson.learner.refit()  # for the queue; otherwise the stored model, and with it a certificate, stands
         made = (self._modelled if own else self._decoded)(outdated, more)
-        stale = [f"{table}/{course.attribute.key}" for course, _ in outdated for table in _OF_A_MODEL]
+        made += [shard for course, _ in outdated if made for shard in course.write_met()]
+        stale = [f"{table}/{course.attribute.key}" for course, _ in outdated for table in OF_A_MODEL]
         added = made + self._queue(0 if self.oracle else min(left, queue))
         self.corpus.log.commit(
             added, [s for table in [*stale, "questions/grow"] for s in self.corpus.log.shards(table)]
@@ -91,17 +90,34 @@ class Pass:
         return more
 
     def _modelled(self, outdated: Sequence[tuple[Course, Lesson]], unfinished: bool) -> list[str]:
+        if self.settings.augment and outdated:
+            self._copy([lesson for _, lesson in outdated])
         made = [(lesson, shards) for course, lesson in outdated if (shards := self._remake(course, lesson, unfinished))]
         return [s for _, shards in made for s in shards] + self._score([(lesson, shards[0]) for lesson, shards in made])
 
+    def _copy(self, lessons: Sequence[Lesson]) -> None:
+        from .augmenting import copied_points
+
+        clips = functools.reduce(np.union1d, (lesson.to_copy for lesson in lessons))
+        copies = copied_points(
+            self.catalogue, self.layout, lessons[0].gathered.space, clips, self.settings, self.engine
+        )
+        for lesson in lessons:
+            lesson.copies = copies
+
     def _decoded(self, outdated: Sequence[tuple[Course, Lesson]], unfinished: bool) -> list[str]:
         """The shards of the decoder's models and guesses. The questions were still chosen by grow's own model."""
+        from .conditions import Noises
         from .feeding import Candidate
         from .teaching import decode_all, teach
 
         settings, store, shards, models = self.settings, self.corpus.store, list[str](), []
         candidate = Candidate.of(settings.model, self.layout.sets, settings.seed, settings.smooth)
-        every = teach(self.catalogue, self.layout, [course.evidence for course, _ in outdated], candidate, self.engine)
+        noises, evidences = (
+            Noises.at(settings.augment_noise) if settings.augment else None,
+            [c.evidence for c, _ in outdated],
+        )
+        every = teach(self.catalogue, self.layout, evidences, candidate, self.engine, noises)
         for course, _ in outdated:
             if taught := every.get(course.attribute.key):
                 decoding, attribute = taught.decoding, course.attribute
@@ -109,7 +125,8 @@ class Pass:
                 models.append((course.evidence, shard := save_model(store, attribute, decoding, facts)))
                 tested = decoding.target, self.ids.take(taught.clips), taught.tested, taught.values
                 shards += [shard, *write_tested(store, attribute, *tested), *write_spread(course.evidence, self.ids)]
-        return shards + decode_all(self.catalogue, self.layout, candidate, models, self.engine)
+        wanted = [~evidence.labels().trusted for evidence, _ in models]
+        return shards + decode_all(self.catalogue, self.layout, candidate, models, wanted, self.engine)
 
     def _remake(self, course: Course, lesson: Lesson, unfinished: bool) -> list[str]:
         """The shards of a new model and then of its guesses for the pool; none if there is nothing to learn from."""
@@ -156,7 +173,7 @@ class Pass:
     ) -> dict[str, Any]:
         return {
             "name": self.settings.model,
-            "basis": course.basis,
+            "basis": course.basis_now,
             "asking": None if unfinished else course.asking,
             "sets": {name: features_table(self.corpus, name) for name in sets},
             "informed": informed,
@@ -176,26 +193,13 @@ class Pass:
         }
 
     def _score(self, models: Sequence[tuple[Lesson, str]]) -> list[str]:
-        """Guess, on the workers, for the items that have no label and were not in the pool."""
-        wanted, layout = [], self.layout
-        for lesson, _ in models:
-            wanted.append(np.zeros(len(layout.chunk), bool))
-            wanted[-1][np.setdiff1d(lesson.open, lesson.items)] = True
-        chunks = np.unique(layout.chunk[np.any(wanted, axis=0)]) if models else np.empty(0, int)
-
-        def tasks() -> Iterable[Assignment]:
-            for sheet in layout.sheets(chunks):
-                subjects = [lesson.subjects(sheet.clips) for lesson, _ in models]
-                masks = [mask[sheet.clips] for mask in wanted]
-                yield Assignment(sheet, self.ids.take(sheet.clips), list(zip(subjects, masks, strict=True)))
-
-        work = functools.partial(guess_sheet, [(lesson.attribute, shard) for lesson, shard in models])
-        job = layout.job("guess", chunks, _COST_A_GUESS * len(models))
-        return [
-            shard
-            for shards in run_job(self.engine, job, work, tasks(), weight=lambda task: len(task.ids), alone=True)
-            for shard in shards
-        ]
+        """Guess for the items that have no label and were not in the pool."""
+        orders = []
+        for lesson, shard in models:
+            wanted = np.zeros(len(self.layout.chunk), bool)
+            wanted[np.setdiff1d(lesson.open, lesson.items)] = True
+            orders.append(Order(lesson.attribute, shard, lesson.subjects, wanted))
+        return guess_all(self.layout, self.ids, orders, self.engine)
 
     def _queue(self, count: int) -> list[str]:
         lessons, strategy = {lesson.attribute.key: lesson for lesson in self.lessons}, self.settings.strategy

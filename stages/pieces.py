@@ -10,11 +10,12 @@ import pyarrow as pa
 from ..corpus import schemas
 from ..corpus.audio import RATE, Span
 from ..corpus.catalogue import Catalogue
+from ..corpus.corpus import Corpus
 from ..corpus.errors import AudioError
 from ..corpus.export import LONGEST_AUDIO, encoded
 from ..corpus.formats import FORMATS, Plan
 from ..corpus.places import Places
-from ..corpus.recordings import Copy, copies_in, open_recording
+from ..corpus.recordings import Copy, copies_in, intact, open_recording
 from ..corpus.splits import SPLITS
 from ..corpus.store import Store
 from .problems import Problem
@@ -36,7 +37,10 @@ FROM placed JOIN bundles USING (split, bundle)
 
 @dataclass(frozen=True)
 class Piece:
-    """Each of its clips belongs to the row `owners`, has `samples`, and lies at `places` among each set's shards."""
+    """Each of its clips belongs to the row `owners`, has `samples`, and lies at `places` among each set's shards.
+
+    Its audio may lie, encoded already, in the files of an `earlier` export.
+    """
 
     name: str
     rows: pa.Table
@@ -44,6 +48,7 @@ class Piece:
     samples: np.ndarray
     places: list[Places]
     copies: Mapping[str, Sequence[Copy]] | None
+    earlier: Places
 
     @property
     def seconds(self) -> float:
@@ -71,7 +76,30 @@ def divide(catalogue: Catalogue, plan: Plan, *, anonymous: bool) -> dict[str, li
     }
 
 
-def pieces_of(catalogue: Catalogue, names: dict[str, list[str]], places: list[Places], audio: bool) -> Iterator[Piece]:
+def earlier_audio(catalogue: Catalogue, out: Store) -> Places:
+    """In those of the files in `out` that this corpus wrote with audio, and that nobody has touched since."""
+    marks = set(catalogue.corpus.read(_marks_table(out), schemas.MARKS)["mark"].to_pylist())
+    files = [name for name, mark in _marks(catalogue.corpus, out).items() if mark in marks] if marks else []
+    return Places.among(catalogue, out, files)
+
+
+def mark_audio(corpus: Corpus, out: Store) -> None:
+    rows = [{"mark": mark} for mark in _marks(corpus, out).values()]
+    corpus.replace_table(_marks_table(out), corpus.store.write_shard(_marks_table(out), schemas.MARKS, rows))
+
+
+def _marks_table(out: Store) -> str:
+    return f"exports/{schemas.digest(str(out))}"
+
+
+def _marks(corpus: Corpus, out: Store) -> dict[str, str]:
+    channel = corpus.settings.extract.channel
+    return {name: schemas.digest(name, out.fs.ukey(out.path(name)), channel) for name in out.files("data")}
+
+
+def pieces_of(
+    catalogue: Catalogue, names: dict[str, list[str]], places: list[Places], audio: bool, earlier: Places
+) -> Iterator[Piece]:
     which = 'WHERE split = ? AND "piece of rows" = ?'
     if audio:
         catalogue.rows("CREATE TABLE kept_at AS FROM copies ORDER BY recording_id")
@@ -86,9 +114,8 @@ def pieces_of(catalogue: Catalogue, names: dict[str, list[str]], places: list[Pl
                 catalogue.offer("wanted", rows.select(["recording_id"]))
                 paths = catalogue.rows("SELECT recording_id, copies FROM kept_at SEMI JOIN wanted USING (recording_id)")
                 copies = {recording: copies_in(each) for recording, each in paths}
-            yield Piece(
-                name, rows.drop_columns("row_no"), owners, samples, [each.take(clips) for each in places], copies
-            )
+            own = [each.take(clips) for each in places]
+            yield Piece(name, rows.drop_columns("row_no"), owners, samples, own, copies, earlier.take(clips))
 
 
 def write_piece(
@@ -100,7 +127,9 @@ def write_piece(
     for places, names in zip(piece.places, sets, strict=True):
         values = np.ascontiguousarray(_features(corpus, piece, places, len(names)).T)
         columns |= {name: schemas.float_array(column) for name, column in zip(names, values, strict=True)}
-    audio = None if piece.copies is None else _audio(piece.rows, piece.copies, channel, problems)
+    found = (cell for _, cells in piece.earlier.rows(plan.out, "audio") for cell in cells.to_pylist() if cell)
+    ready = {cell["path"]: cell for cell in found}
+    audio = None if piece.copies is None else _audio(piece.rows, piece.copies, ready, channel, problems)
     FORMATS[format].write(plan, piece.name, pa.table({name: columns[name] for name in plan.schema.names}), audio)
     return problems
 
@@ -119,13 +148,22 @@ def _features(corpus: Store, piece: Piece, places: Places, width: int) -> np.nda
 
 
 def _audio(
-    rows: pa.Table, copies: Mapping[str, Sequence[Copy]], channel: int | None, problems: list[Problem]
+    rows: pa.Table,
+    copies: Mapping[str, Sequence[Copy]],
+    ready: Mapping[str, dict],
+    channel: int | None,
+    problems: list[Problem],
 ) -> Iterator[dict | None]:
     clips = rows.select(["clip_id", "recording_id", "source", "start", "end"]).to_pylist()
     for recording, group in itertools.groupby(clips, key=lambda clip: clip["recording_id"]):
         members = list(group)
         until = max(clip["end"] for clip in members)
         try:
+            if all(cells := [ready.get(f"{clip['clip_id']}.flac") for clip in members]):
+                if not any(copy.stored for copy in copies[recording]):
+                    intact(recording, copies[recording])
+                yield from cells
+                continue
             with open_recording(recording, copies[recording], channel=channel, until=until) as audio:
                 for clip in members:
                     span = Span(audio.samples, round(clip["start"] * RATE), round(clip["end"] * RATE))

@@ -12,7 +12,7 @@ from ..corpus.errors import VoxmineError
 from ..corpus.places import Places
 from ..corpus.store import Store
 from ..learning.labeller import Space
-from ..learning.space import GROUP, Basis, Points, Scale, project, within_groups
+from ..learning.space import GROUP, Basis, Points, Scale, moved_like, project, within_groups
 from .engine import Engine, Job, run_job
 from .evidence import groups_of
 from .sets import feature_names, features_table
@@ -36,7 +36,11 @@ class Sheet:
     chunks: np.ndarray
 
     def features(self) -> Iterator[np.ndarray]:
-        return (places.read(self.store, width) for places, width in zip(self.places, self.widths, strict=True))
+        return read_sets(self.store, self.places, self.widths)
+
+
+def read_sets(store: Store, places: Sequence[Places], widths: Sequence[int]) -> Iterator[np.ndarray]:
+    return (each.read(store, width) for each, width in zip(places, widths, strict=True))
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,19 @@ class Views:
         plain = [scale(values) for scale, values in zip(scales, features, strict=True)]
         relative, means = zip(*(within_groups(scores, chunks) for scores in plain), strict=True)
         return cls(plain, list(relative), list(means))
+
+    def take(self, clips: np.ndarray) -> "Views":
+        return Views([view[clips] for view in self.plain], [view[clips] for view in self.relative], self.means)
+
+    def moved_to(self, scales: Sequence[Scale], features: Iterator[np.ndarray]) -> "Views":
+        """Those of degraded copies of the clips, which have these `features`."""
+        plain = [scale(values) for scale, values in zip(scales, features, strict=True)]
+        return Views(plain, list(map(moved_like, self.relative, self.plain, plain)), [])
+
+    def space(self, scales: Sequence[Scale], largest_chunk: int) -> Space:
+        rows = np.random.default_rng(0).permutation(len(self.plain[0]))[:_BASIS_FROM]
+        views = self.plain + self.relative * bool(largest_chunk >= GROUP)
+        return Space(tuple(scales), tuple(Basis.of(view[rows]) for view in views))
 
     def clips(self, space: Space) -> Points:
         return project(space.bases, self.plain + self.relative, len(self.plain))
@@ -142,6 +159,15 @@ def gather(layout: Layout, clips: np.ndarray, chunks: np.ndarray, engine: Engine
     rng = np.random.default_rng(0)
     sample = layout.sheet(np.sort(rng.permutation(clips)[:_SCALE_FROM]))
     (scales,) = run_job(engine, Job("scales", 1, "samples", 0, layout.corpus), _scales, [sample])
+    views = views_of(layout, scales, clips, chunks, engine)
+    space = views.space(scales, layout.sizes.max())
+    return Gathered(space, np.unique(clips), views.clips(space), np.unique(chunks), views.speakers(space))
+
+
+def views_of(
+    layout: Layout, scales: Sequence[Scale], clips: np.ndarray, chunks: np.ndarray, engine: Engine | None
+) -> Views:
+    """Of some clips and chunks, each in the order of their numbers."""
     needed = np.union1d(layout.chunk[clips], chunks)
     work = functools.partial(_views, scales, clips, chunks)
     parts = list(
@@ -153,11 +179,8 @@ def gather(layout: Layout, clips: np.ndarray, chunks: np.ndarray, engine: Engine
         matrices = zip(*(getattr(part[2], field) for part in parts), strict=True)
         return [np.concatenate(of_set)[np.argsort(numbers)] for of_set in matrices]
 
-    together = layout.sizes.max() >= GROUP
-    views = Views(joined("plain", clips), joined("relative", clips) if together else [], joined("means", chunks))
-    rows = rng.permutation(len(clips))[:_BASIS_FROM]
-    space = Space(scales, tuple(Basis.of(view[rows]) for view in views.plain + views.relative))
-    return Gathered(space, np.sort(clips), views.clips(space), np.sort(chunks), views.speakers(space))
+    relative = joined("relative", clips) if layout.sizes.max() >= GROUP else []
+    return Views(joined("plain", clips), relative, joined("means", chunks))
 
 
 def clip_count(sheet: Sheet) -> int:

@@ -15,6 +15,7 @@ from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import AudioError, VoxmineError
 from ..corpus.settings import OWN_MODEL, model_name
 from ..corpus.store import Location
+from ..features.enhancing import enhanced
 from ..harvest.listing import Listing
 from ..learning.consensus import Labels, with_guesses
 from ..learning.labeller import Labeller
@@ -27,8 +28,9 @@ from .guessing import Subjects, guess, load_model, points_of
 from .inputs import Inputs
 from .pooling import Layout, chunks_of
 from .problems import name_problems
-from .sets import features_table, learning_sets
-from .tallies import GROW_FIRST, stored_model
+from .screening import ALTERED, screener
+from .sets import learning_sets
+from .tallies import GROW_FIRST, is_usable, stored_model
 
 _AT_ONCE = 2000  # clips whose features are held, unless one speaker has more
 
@@ -64,22 +66,24 @@ def predict(
 ) -> pd.DataFrame:
     """A row for each clip of the sources: `file`, `start`, `end`, and each attribute with its confidence.
 
-    Audio is cut as the corpus's is. A table's `speaker` column helps: a speaker's clips are judged together.
+    A corpus that has been screened also gives the score `altered`. Audio is cut as the corpus's is.
+    A table's `speaker` column helps: a speaker's clips are judged together.
     A file that has no clip keeps one empty row, and is named. A `model` other than `grow`'s is first learnt, on the
     `engine`, and is not stored. With `over_time`, a network gives a row for every 40 ms.
     """
     opened, inputs = Corpus(corpus), Inputs(sources, columns)
-    models, settings = _models(opened, model, over_time, engine), opened.settings.extract
+    screen, settings = None if over_time else screener(opened), opened.settings.extract
+    models = _models(opened, model, over_time, engine, needed=not screen)
     sets = list(dict.fromkeys(name for each in models if not each.hear for name in each.sets))
     measure, detector = measurer(opened, sets), None if settings.segment == "none" else detector_of(opened.store)
 
     def clips_in(span: Span, _: int, text: str | None) -> list[_Clip]:
-        parts, clips = [Span(span.whole, *edges) for edges in speech_in(span, detector, settings.segment)], []
+        parts, clips = [Span(span.whole, *edges) for edges in speech_in(span, detector, settings)], []
         for part in parts:
-            values: dict[Any, np.ndarray] = dict(
-                zip(sets, measure(part, text if len(parts) == 1 else None), strict=True)
-            )
-            clips.append(_Clip(part.start, part.end, values | {m.attribute: m.hear(part) for m in models if m.hear}))
+            with enhanced(part, settings.enhance) as heard:
+                values: dict[Any, np.ndarray] = {m.attribute: m.hear(heard) for m in models if m.hear}
+                values |= zip(sets, measure(heard, text if len(parts) == 1 else None), strict=True)
+            clips.append(_Clip(part.start, part.end, values | ({ALTERED: screen(part)} if screen else {})))
         if not (clips := [clip for clip in clips if all(map(len, clip.values.values()))]):
             raise AudioError("", "too short", f"the model cannot decode {1000 * len(span) / RATE:.3g} ms")
         return [step for clip in clips for step in _steps(clip)] if over_time else clips
@@ -93,23 +97,27 @@ def predict(
         frame = pd.DataFrame(rows, columns=["place", "file", "start", "end"])
         for each in models if clips else ():
             frame = frame.join(_columns(each.attribute, _guessed(each, clips, over_time), over_time))
+        if screen and clips:
+            frame[ALTERED] = pd.Series([clip.values[ALTERED][0] for _, clip in clips])
         frames.append(frame)
     name_problems(inputs.problems, "they are not listed")
     return pd.concat(frames).sort_values(["place", "start"], ignore_index=True).drop(columns="place")
 
 
-def _models(corpus: Corpus, wanted: str | None, over_time: bool, engine: Engine | None) -> list[_Model]:
+def _models(
+    corpus: Corpus, wanted: str | None, over_time: bool, engine: Engine | None, *, needed: bool
+) -> list[_Model]:
     shards = {a: shard for a in corpus.settings.attributes if (shard := stored_model(corpus, a))}
     facts = {attribute: corpus.store.read_header(shard) for attribute, shard in shards.items()}
     wanted = wanted and model_name(wanted)
     if wanted and wanted != OWN_MODEL and {each["name"] for each in facts.values()} != {wanted}:
         return _learnt_now(corpus, wanted, over_time, engine)
-    if not shards or (wanted and any(each["name"] != wanted for each in facts.values())):
+    if (not shards and (needed or wanted)) or (wanted and any(each["name"] != wanted for each in facts.values())):
         raise VoxmineError(f"{corpus} has no model {wanted or 'yet'}. {GROW_FIRST}")
     models = []
     for attribute, shard in shards.items():
         name, tables = facts[attribute]["name"], facts[attribute]["sets"]
-        if any(table != features_table(corpus, of) for of, table in tables.items()):
+        if not is_usable(corpus, facts[attribute]):
             raise VoxmineError(
                 f"The features have changed since the model of {attribute.name} was made. Run `voxmine grow`."
             )

@@ -17,9 +17,12 @@ from ..corpus.errors import VoxmineError
 from ..corpus.store import Location, Store
 from .counts import Counts, by_reason
 from .curves import REPORT
+from .drifting import drifts_of
 from .evidence import Evidence, answers_spent, attributes_in_use
 from .findings import Findings
 from .mapping import VoiceMap, map_voices
+from .robustness import charts_of
+from .versions import history
 
 _SHOWN, _COLOURS = 12, 9  # sources and licences; classes on the map
 _HOURS = """
@@ -70,6 +73,9 @@ def report(corpus: Location, out: Location | None = None, *, audio: bool = True)
             "licences": catalogue.rows(_HOURS.format(column="licence", most=_SHOWN)),
             "dropped": sorted(dropped, key=lambda row: -row[1]),
             "findings": [Findings.of(each, traits) for each in evidence],
+            "charts": charts_of(opened),
+            "drifts": drifts_of(opened)[::-1],
+            "versions": history(opened.store),
             "map": voices and _drawn(catalogue, voices, evidence),
         }
     templates = jinja2.Environment(

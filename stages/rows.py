@@ -27,8 +27,9 @@ SELECT number, "end" - start AS samples, clip_id, recording_id, source, start / 
        coalesce(speaker, voice) AS speaker, split, licence, credit, text, text_origin,
        speaker IS NULL AND voice NOT NULL AS speaker_guessed,
        CASE WHEN speaker IS NULL THEN voice_confidence END AS speaker_confidence,
-       several AS several_speakers, snr, clipping, bandwidth
+       several AS several_speakers, snr, clipping, bandwidth{altered}
 FROM clips JOIN chosen USING (number) LEFT JOIN texts USING (clip_id)
+LEFT JOIN (SELECT clip_id, altered FROM screened) USING (clip_id)
 """
 # A pause is the gap before a clip. Reposted clips are speech too, and a speaker's pauses lie within their turns.
 _PAUSES = """
@@ -101,7 +102,8 @@ def make_rows(
     """The view `exported`, whose rows each have a `row_no`; and the table `members`, with each clip's `row_no`."""
     catalogue.offer("chosen", pa.table({"number": np.flatnonzero(kept), "split": pa.array(SPLITS).take(split[kept])}))
     make_texts(catalogue)
-    catalogue.rows(_CLIPS)
+    screened = bool(catalogue.corpus.log.shards("screened"))
+    catalogue.rows(_CLIPS.format(altered=", altered" * screened))
     key = {"clip": "number", "recording": "recording_id", "speaker": "speaker"}[shape.per]
     catalogue.rows(f"""
         CREATE TABLE members AS SELECT number, samples, min(number) OVER (PARTITION BY {key}) AS row_no
@@ -111,7 +113,8 @@ def make_rows(
     base = "SELECT number AS row_no, * EXCLUDE (number, samples) FROM described"
     if shape.per != "clip":
         catalogue.rows(_PAUSES, shape.per == "recording")
-        base = f"""SELECT min(number) AS row_no, {_HEADS[shape.per]}, {_SUMMARY} FROM described
+        summary = _SUMMARY + ", weighted_avg(altered, samples) AS altered" * screened
+        base = f"""SELECT min(number) AS row_no, {_HEADS[shape.per]}, {summary} FROM described
                    LEFT JOIN gaps USING (clip_id) WHERE {key} NOT NULL GROUP BY {key}"""
     names = catalogue.query(f"FROM ({base}) LIMIT 0").column_names
     columns = _anonymous(catalogue, names) if shape.anonymous else {name: f'base."{name}"' for name in names}

@@ -7,11 +7,12 @@ from typing import Any
 
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
-from ..corpus.settings import FILE, OWN_MODEL, Bagging, changed, model_name
+from ..corpus.settings import FILE, OWN_MODEL, Bagging, Grow, changed, model_name
 from ..corpus.store import Location, Store
 from ..corpus.tables import read_table
 from ..features.pretrained import DEFAULT_MODEL
 from .bagging import Bagged, codebook
+from .drifting import Drift, check_drift
 from .engine import Engine
 from .evidence import attributes_in_use, declare_all
 from .exporting import Exported, export
@@ -19,6 +20,7 @@ from .extracting import Extracted, extract, fetch_models
 from .growing import Growth, grow
 from .harvesting import SOURCE_OPTIONS, Harvested, harvest, locate
 from .reporting import Reported, report
+from .screening import Screened, screen
 from .sets import WHISPER, asked_sets, measured_sets
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,9 @@ _OPTIONS = {
     "extract": (
         "sets",
         "segment",
+        "speech_threshold",
+        "longest",
+        "enhance",
         "descriptors",
         "pitch_range",
         "channel",
@@ -38,7 +43,7 @@ _OPTIONS = {
         "retry",
     ),
     "codebook": tuple(name for name in Bagging.__struct_fields__ if name != "seed"),
-    "grow": ("attributes", "oracle", "budget", "target", "strategy", "self_training", "model", "smooth", "seed"),
+    "grow": tuple(name for name in Grow.__struct_fields__ if name != "sets"),
     "export": ("audio",),
 }
 
@@ -48,7 +53,9 @@ class Run:
     harvested: Harvested
     extracted: Extracted
     bagged: Bagged | None
+    screened: Screened | None
     grown: Growth | None
+    drift: Drift | None
     exported: Exported
     reported: Reported
 
@@ -59,7 +66,8 @@ class Run:
 def run(corpus: Location, *sources: Location, engine: Engine | None = None, **options: Any) -> Run:
     """Harvest, extract, make the codebook, grow, export to `CORPUS/export` and report. `options` are the stages'.
 
-    Without stored descriptors there is no codebook, and without attributes nothing to grow.
+    Without stored descriptors there is no codebook, and without attributes nothing to grow. Run again,
+    it takes in what is new, screens it if the corpus has been screened, and says whether it differs from the rest.
     """
     _check(corpus, options)
 
@@ -72,13 +80,17 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
     opened = Corpus(corpus)
     framed = opened.settings.extract.descriptors and measured_sets(opened) and extracted.seconds >= 1
     bagged = codebook(corpus, **of("codebook")) if framed else None
-    with Catalogue(opened) as catalogue:
-        wanted = options.get("attributes") or options.get("oracle") or attributes_in_use(catalogue)
+    screened = screen(corpus, engine=engine) if opened.log.shards("screens") else None
+    if not (wanted := options.get("attributes") or options.get("oracle") or opened.settings.attributes):
+        with Catalogue(opened) as catalogue:
+            wanted = attributes_in_use(catalogue)
     grown = grow(corpus, **of("grow")) if wanted and extracted.clips else None
     if not wanted:
         log.info("No labels are grown, since no attribute is named. Name one, as in --attribute emotion.")
+    drift = check_drift(corpus)
     exported = export(corpus, f"{opened}/export", sets=asked_sets(opened), **of("export"))
-    return Run(harvested, extracted, bagged, grown, exported, report(corpus, audio=options.get("audio", True)))
+    reported = report(corpus, audio=options.get("audio", True))
+    return Run(harvested, extracted, bagged, screened, grown, drift, exported, reported)
 
 
 def _check(corpus: Location, options: Mapping[str, Any]) -> None:
@@ -92,6 +104,10 @@ def _check(corpus: Location, options: Mapping[str, Any]) -> None:
         from ..learning.decoders import decoder_for
 
         decoder_for(options["model"])
+    if options.get("augment_noise"):
+        from .conditions import Noises
+
+        Noises.at(options["augment_noise"])
     if options.get("oracle"):
         read_table(options["oracle"])
 

@@ -30,22 +30,23 @@ class SetSpec:
     declaration: str | None
     pitch_range: tuple[float, float] | None
     channel: int | None
+    enhance: tuple[str, ...]
 
     @classmethod
     def of(cls, corpus: Corpus, name: str) -> "SetSpec":
         own, extract = corpus.settings.sets.get(name), corpus.settings.extract
-        return cls(name, None if own is None else json.dumps(own, sort_keys=True), extract.pitch_range, extract.channel)
+        declaration = None if own is None else json.dumps(own, sort_keys=True)
+        return cls(name, declaration, extract.pitch_range, extract.channel, extract.enhance)
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{digest(VALUES, self.declaration, self.pitch_range, self.channel)}"
+        return f"{self.name}-{digest(VALUES, self.declaration, self.pitch_range, self.channel, *self.enhance)}"
 
     @functools.cache  # noqa: B019
     def resolve(self) -> "FeatureSet":
-        from ..features.declare import from_declaration
-        from ..features.sets import feature_set
+        from ..features.sets import declared_set, feature_set
 
-        declared = self.name if self.declaration is None else from_declaration(self.name, json.loads(self.declaration))
+        declared = self.name if self.declaration is None else declared_set(self.name, json.loads(self.declaration))
         return feature_set(declared, self.pitch_range)
 
 
@@ -75,7 +76,8 @@ def features_table(corpus: Corpus, name: str) -> str:
     if name == BAGS:  # bags belong to the very codebook that made them
         return f"features/{BAGS}-{digest(corpus.log.shards(codebook_table(corpus)))}"
     if name == WHISPER:
-        return f"features/{WHISPER}-{digest(VALUES, corpus.settings.extract.encoder, corpus.settings.extract.channel)}"
+        extract = corpus.settings.extract
+        return f"features/{WHISPER}-{digest(VALUES, extract.encoder, extract.channel, *extract.enhance)}"
     return f"features/{SetSpec.of(corpus, name).key}"
 
 
@@ -83,6 +85,10 @@ def extracted_sets(corpus: Corpus) -> list[str]:
     return [
         name for name in dict.fromkeys([*asked_sets(corpus), BAGS]) if corpus.log.shards(features_table(corpus, name))
     ]
+
+
+def narrowest_set(corpus: Corpus) -> str | None:
+    return min(extracted_sets(corpus), key=lambda name: len(feature_names(corpus, name)), default=None)
 
 
 def require_sets(corpus: Corpus, names: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Which clips and labels an export takes."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,11 @@ from ..corpus.errors import VoxmineError, listed, unknown
 from ..harvest.licences import allows, normalised
 from ..learning.consensus import EXPORTED_ORIGINS, Labels
 
+log = logging.getLogger(__name__)
+
 _POLICIES = ("open", "noncommercial", "any")
+_UNSCREENED = "SELECT count(*) FROM clips ANTI JOIN screened USING (clip_id)"
+_UNALTERED = "clip_id IN (SELECT clip_id FROM screened WHERE altered <= ?)"
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Sieve:
     min_snr: float | None = None
     max_clipping: float | None = None
     min_bandwidth: float | None = None
+    max_altered: float | None = None
     one_speaker: bool = False
 
     def __post_init__(self) -> None:
@@ -36,7 +42,8 @@ class Sieve:
             given = [getattr(self, name)] if isinstance(getattr(self, name), str) else getattr(self, name)
             words = given if name == "attributes" else (word.strip() for text in given for word in text.split(","))
             object.__setattr__(self, name, tuple(word.lower() if name == "origins" else word for word in words))
-        for option, share in (("--max-clipping", self.max_clipping), ("--min-confidence", self.min_confidence)):
+        for name in ("max_clipping", "min_confidence", "max_altered"):
+            option, share = "--" + name.replace("_", "-"), getattr(self, name)
             if not 0 <= (share or 0) <= 1:
                 raise VoxmineError(f"{option} is {share:g}. Give a share from 0 to 1, such as 0.9 for 90 %.")
         for origin in set(self.origins).difference(EXPORTED_ORIGINS):
@@ -52,6 +59,7 @@ class Sieve:
             ("an `snr` of at least {:g} dB", "snr >= ?", self.min_snr),
             ("`clipping` of at most {:g}", "clipping <= ?", self.max_clipping),
             ("a `bandwidth` of at least {:g} Hz", "bandwidth >= ?", self.min_bandwidth),
+            ("a score `altered` of at most {:g}", _UNALTERED, self.max_altered),
             ("one speaker", "several <> ?", self.one_speaker or None),
         ]
         return [(words.format(bound), sql, bound) for words, sql, bound in every if bound is not None]
@@ -65,6 +73,12 @@ class Sieve:
 
     def clips(self, catalogue: Catalogue) -> np.ndarray:
         """For each clip, whether it passes what is not about labels. One that people found no speech in never does."""
+        if self.max_altered is not None and (lacking := catalogue.rows(_UNSCREENED)[0][0]):
+            if lacking == catalogue.count:
+                raise VoxmineError("No clip has a score for --max-altered. Run `voxmine screen CORPUS` first.")
+            log.warning(
+                "%s clips are left out, since they are not screened. Run `voxmine screen CORPUS`.", f"{lacking:,}"
+            )
         tests = [(sql, bound) for _, sql, bound in self._bounds()]
         if self.licences:
             present = [name for (name,) in catalogue.rows("SELECT DISTINCT coalesce(licence, '') FROM clips")]

@@ -1,12 +1,13 @@
 """Cross-validating decoders over speakers, on a corpus's trusted labels. Each fold of each candidate is a task."""
 
 import contextlib
+import copy
 import functools
 import logging
 import os
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,25 +15,29 @@ import pandas as pd
 from ..corpus import schemas
 from ..corpus.attributes import Attribute, tags_in
 from ..corpus.catalogue import Catalogue
+from ..corpus.corpus import Corpus
 from ..corpus.errors import VoxmineError
 from ..corpus.splits import Components
 from ..corpus.store import Store
-from ..learning.decoder import Training, take
-from ..learning.decoding import Calibrated, Context, Evened, as_columns
+from ..learning.contest import Tested
+from ..learning.decoder import Decoder, Training
+from ..learning.decoding import Calibrated, Context, as_columns
 from ..learning.markov import learn_transitions
 from ..learning.splitting import speaker_folds
+from ..learning.standin import GaussianProcess
 from ..learning.targets import Classes, Tags, Target, target_of
-from ..learning.trial import Schemes, Trial, try_fold
+from .conditions import Condition
+from .copying import Copies, measure_copies
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, groups_of
-from .feeding import UNUSABLE, Candidate, Feed, Reader, usable
+from .feeding import UNUSABLE, Candidate, Feed, Reader, frames_source
+from .folding import ALL, NEVER, Outcome, Task, pretrains, run_task
 from .pooling import Layout
 
 log = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"  # a folder of the corpus
 MOST_CLIPS = 4000  # with labels; and without, for pre-training
-ALL = -1  # in place of a fold: nothing is held out
 _COST_OF_SCHEMES = 2e-6  # seconds, for a target and the square of the clips
 
 
@@ -62,34 +67,6 @@ class Subject:
         return (
             [len(target.classes)] if isinstance(target, Classes) else [2 * isinstance(target, Tags)] * len(self.targets)
         )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """For each target, the `scores` of clips that were held out, and NaN for others. `seconds` are one core's."""
-
-    scores: list[np.ndarray]
-    seconds: float
-    fitted: Evened | None = None
-    schemes: tuple[Schemes, ...] = ()
-
-    def __add__(self, other: "Outcome") -> "Outcome":
-        scores = list(map(np.fmax, self.scores, other.scores))
-        return Outcome(scores, self.seconds + other.seconds, self.fitted or other.fitted, self.schemes + other.schemes)
-
-
-@dataclass(frozen=True)
-class _Task:
-    """`training` has no X yet. Its first clips are the study's, and any others have no label."""
-
-    number: int
-    candidate: Candidate
-    read: Reader
-    training: Training
-    folds: np.ndarray
-    fold: int
-    labels: int | None
-    schemes: bool
 
 
 def context_of(layout: Layout, recordings: np.ndarray, clips: np.ndarray, attribute: Attribute) -> Context:
@@ -135,7 +112,11 @@ class Study:
             rarity = np.where(known[rows], known.sum(axis=0), np.inf).min(axis=1)
             rows = np.sort(rows[np.argsort(rng.exponential(size=len(rows)) * rarity)[:MOST_CLIPS]])
         self.clips, self.subjects = layout.order[rows], list[Subject]()
-        self.others = np.sort(rng.permutation(np.delete(layout.order, rows))[:MOST_CLIPS])
+        others = rng.permutation(np.delete(layout.order, rows))
+        self._others = np.sort(others[:MOST_CLIPS])
+        self._fellows = np.sort(
+            others[np.isin(layout.chunk[others], layout.chunk[self.clips])][: MOST_CLIPS - len(rows)]
+        )
         for evidence, own in zip(evidences, values[rows].T, strict=True):
             attribute, classes, labels = evidence.attribute, evidence.vocabulary.classes, own[pd.notna(own)].tolist()
             if attribute.kind == "tags" and most_tags:
@@ -159,21 +140,57 @@ class Study:
     def context(self, subject: Subject) -> Context:
         return context_of(self.layout, self.recordings, self.clips, subject.attribute)
 
-    def tested(self, subject: Subject, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    def tested(self, subject: Subject, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have a label and a score, and their scores as the subject's target takes them."""
-        scores = as_columns(subject.target, [outcome.scores[target] for target in subject.targets])
+        columns = as_columns(subject.target, [scores[target] for target in subject.targets])
         known, name = pd.notna(subject.values), subject.attribute.name
-        if not len(rows := np.flatnonzero(known & ~np.isnan(scores).any(axis=1))):
+        if not len(rows := np.flatnonzero(known & ~np.isnan(columns).any(axis=1))):
             raise VoxmineError(f"Too few clips with a label of {name} could be decoded to test a model. {UNUSABLE}")
         if lost := known.sum() - len(rows):
             log.warning("%d of the %d clips with a label of %s are left out. %s", lost, known.sum(), name, UNUSABLE)
-        return rows, scores[rows]
+        return rows, columns[rows]
 
     def calibrated(self, subject: Subject, rows: np.ndarray, scores: np.ndarray, *, smooth: bool) -> Calibrated:
         context, pairs = self.context(subject).take(rows), None
         if smooth and isinstance(subject.target, Classes):
             pairs = learn_transitions(self.codes[rows, subject.targets[0]], context.follows, subject.widths[0])
         return Calibrated.of(subject.target, scores, subject.values[rows].tolist(), context, pairs)
+
+    def part(self, rows: np.ndarray, subjects: Sequence[Subject]) -> "Study":
+        """Some of its clips, with the labels of some subjects. Nothing of other speakers is in it."""
+        part, targets = copy.copy(self), [target for subject in subjects for target in subject.targets]
+        part.clips, part.groups, part.folds = self.clips[rows], self.groups[rows], self.folds[rows]
+        part.codes = np.where(np.isin(range(len(self.widths)), targets), self.codes[rows], np.nan)
+        part.subjects = [replace(subject, values=subject.values[rows]) for subject in subjects]
+        part._others, part._fellows = (c[np.isin(self._groups[c], part.groups)] for c in (self._others, self._fellows))
+        return part
+
+    def results(self, scores: Sequence[np.ndarray]) -> list[Tested]:
+        """Of each of the subjects' targets that has a label here."""
+        return [
+            Tested.of(scores[target], self.codes[:, target], self.groups, self.context(subject))
+            for subject in self.subjects
+            for target in subject.targets
+            if pd.notna(subject.values).any()
+        ]
+
+    def heard_by(self, decoder: Decoder | None) -> np.ndarray:
+        """The study's clips, and then those without a label that a decoder uses: to pre-train, or to know a voice.
+
+        With none, those of `grow`'s own model.
+        """
+        if decoder is None or isinstance(decoder, GaussianProcess):
+            return np.r_[self.clips, self._fellows]
+        return np.r_[self.clips, self._others[: None if pretrains(decoder) else 0]]
+
+    def task(self, decoder: Decoder, read: Reader, clips: np.ndarray, folds: np.ndarray) -> Task:
+        """For all the `folds` of the study's clips. What is `read` are `clips`, which begin with those."""
+        codes = np.pad(self.codes, [(0, len(clips) - len(self.clips)), (0, 0)], constant_values=np.nan)
+        codes[:, [not decoder.takes_numbers and not width for width in self.widths]] = np.nan
+        of_group = pd.Series(folds, self.groups).groupby(level=0).first()
+        training, turns = Training(None, codes, self.widths, self._groups[clips]), range(folds.max() + 1)
+        own = of_group.reindex(training.groups, fill_value=NEVER).to_numpy()
+        return Task(decoder, read, training, len(self.clips), self.layout.chunk[clips], own, turns)
 
     def run(
         self,
@@ -182,44 +199,69 @@ class Study:
         engine: Engine | None,
         *,
         final: bool = False,
-        labels: int | None = None,
-        schemes: bool = False,
+        copies: Sequence[Condition] = (),
+        tests: Sequence[Condition] = (),
+        **options: Any,
     ) -> list[Outcome]:
-        """Each candidate's, with a decoder fitted to all clips if `final`. A fold gets at most `labels` labels."""
-        corpus, tasks, needs = self.catalogue.corpus, list[_Task](), list[str]()
-        key = schemas.digest([(each.model, each.sets) for each in candidates], self.seed, labels, name)
-        with _checkpoints(corpus.store, key) as checkpoints:
-            for number, candidate in enumerate(candidates):
-                feed, pool = Feed(self.catalogue, candidate), self.others[: None if _pretrains(candidate) else 0]
-                clips, numbers = np.r_[self.clips, pool], not candidate.decoder.takes_numbers
-                codes = np.pad(self.codes, [(0, len(pool)), (0, 0)], constant_values=np.nan)
-                codes[:, [numbers and not width for width in self.widths]] = np.nan
-                of_group = pd.Series(self.folds, self.groups).groupby(level=0).first()
-                folds = of_group.reindex(self._groups[clips], fill_value=ALL - 1).to_numpy()
-                training, read = (
-                    Training(None, codes, self.widths, self._groups[clips], checkpoints),
-                    feed.reader(clips),
-                )
-                turns = [*[ALL] * final, *range(self.folds.max() + 1)]
-                tasks += [_Task(number, candidate, read, training, folds, fold, labels, schemes) for fold in turns]
-                needs += feed.needs
+        """Each candidate's, with a decoder fitted to all clips if `final`. `options` are a `Task`'s.
 
-            def cost(task: _Task) -> float:
-                return task.candidate.cost(len(self.clips)) + schemes * _COST_OF_SCHEMES * self.codes.size * len(
-                    self.clips
-                )
+        Clips are also learnt from as `copies`, and also scored under `tests`; either needs the corpus's lease.
+        """
+        catalogue, tasks, needs = self.catalogue, list[list[Task]](), list[str]()
+        measured = self._measure(name, candidates, copies, tests, engine)
+        about = [(each.model, each.sets) for each in candidates], [each.key for each in copies]
+        with _checkpoints(catalogue.corpus.store, schemas.digest(about, self.seed, options, name)) as checkpoints:
+            for candidate in candidates:
+                feeds = [Feed(catalogue, candidate, (measured, each)) for each in (*copies, *tests)]
+                feeds, clips = [Feed(catalogue, candidate), *feeds], self.heard_by(candidate.decoder)
+                read, *others = (feed.reader(clips) for feed in feeds)
+                task = self.task(candidate.decoder, read, clips, self.folds)
+                task = replace(task, training=replace(task.training, checkpoints=checkpoints), **options)
+                task = replace(task, copies=others[: len(copies)], tests=others[len(copies) :])
+                tasks.append([replace(task, turns=[fold]) for fold in [*[ALL] * final, *task.turns]])
+                needs += [path for feed in feeds for path in feed.needs]
+            costs = [each.cost(len(self.clips) * (1 + len(copies)) ** 2) for each in candidates]
+            more = options.get("schemes", False) * _COST_OF_SCHEMES * self.codes.size * len(self.clips)
+            return run_tasks(engine, name, catalogue.corpus, tasks, [cost + more for cost in costs], needs)
 
-            job = Job(name, len(tasks), "folds", sum(map(cost, tasks)), corpus, needs)
-            done = sorted(
-                run_job(engine, job, _fold, sorted(tasks, key=cost, reverse=True), alone=True), key=lambda d: d[0]
-            )
-        of_candidates = ([outcome for (own, _), outcome in done if own == number] for number in range(len(candidates)))
-        outcomes = [functools.reduce(Outcome.__add__, each) for each in of_candidates]
-        return [replace(each, scores=[s[: len(self.clips)] for s in each.scores]) for each in outcomes]
+    def _measure(
+        self,
+        owner: str,
+        candidates: Sequence[Candidate],
+        copies: Sequence[Condition],
+        tests: Sequence[Condition],
+        engine: Engine | None,
+    ) -> Copies:
+        corpus, takes = self.catalogue.corpus, {"clips": list[str](), "frames": list[str](), "audio": list[str]()}
+        for candidate in candidates:
+            takes[candidate.decoder.takes] += candidate.sets
+        own = any(isinstance(each.decoder, GaussianProcess) for each in candidates)
+        wanted = dict.fromkeys(copies, self.clips) | dict.fromkeys(tests, self.heard_by(None) if own else self.clips)
+        frames = dict.fromkeys(frames_source(corpus, name)[0] for name in takes["frames"])
+        measured = Copies(owner, wanted, list(dict.fromkeys(takes["clips"])), list(frames))
+        if wanted:
+            measure_copies(self.catalogue, measured, engine)
+        return measured
 
 
-def _pretrains(candidate: Candidate) -> bool:
-    return bool(getattr(candidate.decoder, "pretrain", 0))
+def run_tasks(
+    engine: Engine | None,
+    name: str,
+    corpus: Corpus,
+    tasks: Sequence[Sequence[Task]],
+    costs: Sequence[float],
+    needs: Sequence[str] = (),
+) -> list[Outcome]:
+    """The sum of each list of tasks. `costs` are seconds for one task of each, and the dearest go first."""
+    items = [((number, place), task) for number, some in enumerate(tasks) for place, task in enumerate(some)]
+    job = Job(name, len(items), "folds", sum(costs[number] for (number, _), _ in items), corpus, needs)
+    done = dict(run_job(engine, job, _numbered, sorted(items, key=lambda item: -costs[item[0][0]]), alone=True))
+    of_lists = ([done[number, place] for place in range(len(some))] for number, some in enumerate(tasks))
+    return [functools.reduce(Outcome.__add__, outcomes) for outcomes in of_lists]
+
+
+def _numbered(batch: Sequence[tuple[Any, Task]]) -> tuple[Any, Any]:
+    return batch[0][0], run_task(batch[0][1])
 
 
 @contextlib.contextmanager
@@ -233,28 +275,3 @@ def _checkpoints(store: Store, key: str) -> Iterator[Store | None]:
     with contextlib.suppress(OSError):
         store.fs.rmdir(store.path(folder))
         store.fs.rmdir(store.path(CHECKPOINTS))
-
-
-def _fold(batch: Sequence[_Task]) -> tuple[tuple[int, int], Outcome]:
-    """On a worker. Nothing of the held-out speakers reaches the decoder, not even without labels."""
-    (task,), start = batch, time.perf_counter()
-    decoder, codes = task.candidate.decoder, task.training.codes.copy()
-    scores, schemes = [np.full((len(codes), width or 1), np.nan) for width in task.training.widths], list[Schemes]()
-    with task.read() as X:
-        able, held, labelled = usable(decoder.takes, X), task.folds == task.fold, ~np.isnan(codes).all(axis=1)
-        tested, taught = np.flatnonzero(able & held & labelled), np.flatnonzero(able & ~held & labelled)
-        if not len(taught):
-            return (task.number, task.fold), Outcome(scores, 0)
-        if task.labels:
-            unshown = np.random.default_rng([decoder.seed, task.fold + 1]).permutation(taught)[task.labels :]
-            codes[unshown], taught = np.nan, np.setdiff1d(taught, unshown)
-        training = replace(task.training, X=X, codes=codes)
-        fitted = decoder.learn(training.take(np.flatnonzero(able & ~held) if _pretrains(task.candidate) else taught))
-        evened = Evened.of(fitted, training.take(taught))
-        for of_target, found in zip(scores, evened.scores(take(X, tested)), strict=True):
-            of_target[tested] = found
-        seconds = time.perf_counter() - start
-        if task.schemes:
-            trial = Trial(codes, training.widths, training.groups, task.folds, decoder.seed)
-            schemes.append(try_fold(trial, X, task.fold, fitted))
-    return (task.number, task.fold), Outcome(scores, seconds, evened if task.fold == ALL else None, tuple(schemes))

@@ -1,5 +1,6 @@
 """How an attribute stands: its labels by origin, and what its model says of itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..corpus.attributes import Attribute
 from ..corpus.corpus import Corpus
 from ..learning.consensus import ORIGIN_NAMES, Labels
 from .evidence import Evidence, guesses_table
+from .sets import features_table
 
 GROW_FIRST = "Run `voxmine grow` with some labels, and see that voxmine.toml does not say `guess = false`."
 
@@ -70,6 +72,11 @@ def models_table(attribute: Attribute) -> str:
 def stored_model(corpus: Corpus, attribute: Attribute) -> str | None:
     """The shard that holds an attribute's model. Its name identifies the model."""
     return next(iter(corpus.log.shards(models_table(attribute))), None) if attribute.guess else None
+
+
+def is_usable(corpus: Corpus, facts: Mapping[str, Any]) -> bool:
+    """Whether the corpus's features are still those that a model was made from."""
+    return all(table == features_table(corpus, name) for name, table in facts["sets"].items())
 
 
 def model_facts(corpus: Corpus, attribute: Attribute) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from ..corpus.store import Store
 from ..learning.decoder import take
 from ..learning.decoding import Context, Decoding
 from ..learning.targets import Guesses
+from .conditions import Noises, training_copies
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, groups_of
 from .feeding import UNUSABLE, Candidate, Feed, Reader, usable
@@ -39,16 +40,25 @@ class Taught:
 
 
 def teach(
-    catalogue: Catalogue, layout: Layout, evidences: Sequence[Evidence], candidate: Candidate, engine: Engine | None
+    catalogue: Catalogue,
+    layout: Layout,
+    evidences: Sequence[Evidence],
+    candidate: Candidate,
+    engine: Engine | None,
+    noises: Noises | None = None,
 ) -> dict[str, Taught]:
-    """By attribute's key, for those that may be guessed and have two values. Folds calibrate a model of all clips."""
+    """By attribute's key, for those that may be guessed and have two values. Folds calibrate a model of all clips.
+
+    With `noises`, it also learns from degraded copies.
+    """
     able = [e for e in evidences if e.attribute.guess and pd.Series(e.labels().values[layout.order]).nunique() > 1]
     if not able:
         return {}
     study, taught = Study(catalogue, layout, able, candidate.decoder.seed), {}
-    (outcome,) = study.run("learn", [candidate], engine, final=True)
+    copies = training_copies(len(study.clips), noises, study.seed) if noises else []
+    (outcome,) = study.run("grow", [candidate], engine, final=True, copies=copies)
     for subject in study.subjects:
-        rows, scores = study.tested(subject, outcome)
+        rows, scores = study.tested(subject, outcome.scores)
         assert outcome.fitted
         calibrated = study.calibrated(subject, rows, scores, smooth=candidate.smooth)
         tested = calibrated.guess(scores, study.context(subject).take(rows))
@@ -71,19 +81,21 @@ def decode_all(
     layout: Layout,
     candidate: Candidate,
     models: Sequence[tuple[Evidence, str]],
+    wanted: Sequence[np.ndarray],
     engine: Engine | None,
 ) -> list[str]:
-    """The shards of each stored model's guesses, for the clips that have no trusted label."""
-    wanted, takes = [~evidence.labels().trusted for evidence, _ in models], candidate.decoder.takes
+    """The shards of each stored model's guesses, for the clips of which one is `wanted`."""
+    takes = candidate.decoder.takes
     chunks = np.unique(layout.chunk[np.any(wanted, axis=0) & (layout.chunk >= 0)]) if models else np.empty(0, int)
     feed, recordings = Feed(catalogue, candidate), groups_of(catalogue, "recording_id")
-    ids = catalogue.query("SELECT clip_id FROM clips ORDER BY number")["clip_id"].combine_chunks()
 
     def tasks() -> Iterator[_Task]:
         for clips in layout.parts(chunks, _A_TASK[takes]):
             contexts = (context_of(layout, recordings, clips, evidence.attribute) for evidence, _ in models)
             yield _Task(
-                feed.reader(clips), ids.take(clips), list(zip(contexts, (w[clips] for w in wanted), strict=True))
+                feed.reader(clips),
+                catalogue.ids.take(clips),
+                list(zip(contexts, (w[clips] for w in wanted), strict=True)),
             )
 
     count, store = int(layout.sizes[chunks].sum()), catalogue.corpus.store

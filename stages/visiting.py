@@ -1,4 +1,4 @@
-"""Jobs that take a pretrained model to the audio of clips that are already cut, and the corpus's copy of that model."""
+"""Jobs that go to the audio of clips that are already cut, and the corpus's copy of a pretrained model for them."""
 
 import contextlib
 import hashlib
@@ -16,6 +16,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.errors import AudioError, VoxmineError
 from ..corpus.recordings import Copy, copies_in, open_recording
 from ..corpus.store import Store
+from ..features.enhancing import enhanced
 from ..features.pretrained import configuration, model_files, require_whisper
 from .engine import Job
 from .problems import Problem
@@ -38,15 +39,18 @@ class Visit:
 
 
 def plan_visits(
-    catalogue: Catalogue, name: str, condition: str, cost_a_second: float, cost_a_clip: float = 0
+    catalogue: Catalogue,
+    name: str,
+    condition: str,
+    cost_a_second: float,
+    cost_a_clip: float = 0,
+    needs: Sequence[str] = (),
 ) -> tuple[Job, Iterator[Visit]]:
     """The job for the clips that meet an SQL `condition`."""
     catalogue.rows(f"""
         CREATE OR REPLACE TABLE visited AS FROM (FROM clips WHERE {condition}) ANTI JOIN aside USING (recording_id)""")
     count, seconds = catalogue.rows(f'SELECT count(*), coalesce(sum("end" - start), 0) / {RATE} FROM visited')[0]
-    if count:
-        require_whisper()
-    needs = catalogue.some_files("entries SEMI JOIN visited USING (recording_id)")
+    needs = [*needs, *catalogue.some_files("entries SEMI JOIN visited USING (recording_id)")]
     job = Job(
         name, max(seconds, count / RATE), AUDIO, seconds * cost_a_second + count * cost_a_clip, catalogue.corpus, needs
     )
@@ -64,7 +68,11 @@ def visits_of(catalogue: Catalogue, clips: str) -> Iterator[Visit]:
 
 
 def spans_of(
-    visits: Sequence[Visit], channel: int | None, ids: list[tuple[str, str]], problems: list[Problem]
+    visits: Sequence[Visit],
+    channel: int | None,
+    ids: list[tuple[str, str]],
+    problems: list[Problem],
+    enhance: Sequence[str] = (),
 ) -> Iterator[Span]:
     """On a worker: each clip's audio, which lasts until the next is drawn. Its ids, or its problem, are noted."""
     for visit in visits:
@@ -73,7 +81,8 @@ def spans_of(
             with open_recording(visit.recording, visit.copies, channel=channel, until=until) as audio:
                 for clip, start, end in visit.clips:
                     ids.append((clip, visit.recording))
-                    yield Span(audio.samples, start, end)
+                    with enhanced(Span(audio.samples, start, end), enhance) as span:
+                        yield span
         except AudioError as error:
             problems.append(Problem(error.item, error.reason, error.detail))
 
