@@ -178,7 +178,7 @@ class Catalogue:
         self.offer(
             "reposts", corpus.read("reposts", schemas.REPOSTS)[: 0 if corpus.settings.extract.keep_reposts else None]
         )
-        self.offer("forgotten", corpus.read("forgotten", schemas.MARKS))
+        self.offer("forgotten", corpus.read("forgotten", schemas.FORGOTTEN))
         self.offer_table("screened", "screened", schemas.SCREENED)
         self.offer_table("problems", "problems", schemas.PROBLEMS)
         self.offer_table("aside", "aside", schemas.ASIDE)

@@ -17,7 +17,7 @@ def mark(kind: Kind, name: str) -> str:
 
 class Forgotten:
     def __init__(self, corpus: Corpus | None) -> None:
-        self._marks = set(corpus.read(TABLE, schemas.MARKS)["mark"].to_pylist() if corpus else ())
+        self._marks = set(corpus.read(TABLE, schemas.FORGOTTEN)["mark"].to_pylist() if corpus else ())
 
     def has(self, kind: Kind, name: str | None) -> bool:
         return bool(self._marks and name and mark(kind, name) in self._marks)

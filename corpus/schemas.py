@@ -25,7 +25,7 @@ ITEMS = _schema(
     language=TEXT, speaker=TEXT, text=TEXT, seconds=REAL, size=REAL, metadata=METADATA, cues=CUES, kept=TEXT,
     recording_id=TEXT, reason=TEXT, detail=TEXT, listed=FLAG, checked=WHOLE,
 )  # fmt: skip
-MARKS = _schema(mark=TEXT)
+FORGOTTEN = _schema(mark=TEXT)
 FILES = _schema(
     path=TEXT, size=WHOLE, modified=WHOLE, checked=WHOLE, recording_id=TEXT, claimed_seconds=REAL,
     reason=TEXT, detail=TEXT,

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
@@ -103,8 +103,15 @@ class Store:
             raise
 
     def copy(self, name: str, to: str) -> str:
-        with self.fs.open(self.path(name), "rb") as source, self.create(to) as target:
-            shutil.copyfileobj(source, target)
+        """Of a file that is never changed in place. On a disk that allows it, the two share their bytes."""
+        if self.local:
+            self.fs.makedirs(self.path(to).rpartition("/")[0], exist_ok=True)
+            with contextlib.suppress(OSError):
+                os.link(self.path(name), self.path(to))
+                return to
+            self.remove([to])  # what a kill has left there may be that very file
+        with writing_to(self):
+            self.fs.cp_file(self.path(name), self.path(to))
         return to
 
     def take(self, path: Path, name: str) -> None:
@@ -146,6 +153,10 @@ class Store:
         """A model, as arrays and a JSON header. Reading it runs no code."""
         rows = to_table(record, header)
         return self.write_shard(table, rows.schema, rows)
+
+    def write_header(self, table: str, header: Mapping[str, Any]) -> list[str]:
+        """A shard that has nothing else."""
+        return self.write_record(table, np.empty(0), header)
 
     def read_record(self, shard: str, kinds: Iterable[type]) -> Any:
         return from_table(self.read_shard(shard), kinds)

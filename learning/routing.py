@@ -10,7 +10,7 @@ import numpy as np
 from .decoder import Decoder, Fitted, Training
 from .space import Points, Scale
 
-_USUAL = 0.9  # the share of the originals that go to their own model
+_USUAL = 0.75  # the share of the originals that go to their own model
 
 
 @dataclass(frozen=True)

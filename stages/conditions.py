@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 MOST_TESTS = 30
 MOST_NOISES, NOISE_SECONDS = 200, 20  # recordings of a folder, and of each
-_COPIES, _MOST_COPIED = 3, 4500  # of each labelled clip, unless that makes more than so many in all
+_COPIES, _MOST_COPIED = 10, 4500  # of each labelled clip, unless that makes more than so many in all
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def check_drift(corpus: Location) -> Drift | None:
             return drift
         unseen = catalogue.query("SELECT recording_id FROM clips EXCEPT FROM seen")
         added = opened.store.write_shard("seen", schemas.SEEN, unseen)
-        added += opened.store.write_record("drifts", (), {"drift": asdict(drift)}) if drift else []
+        added += opened.store.write_header("drifts", {"drift": asdict(drift)}) if drift else []
         opened.log.commit(added, opened.log.shards("drifts")[: 1 - _KEPT])
         compact(opened, ["seen"], None)
     if drift and drift.found:

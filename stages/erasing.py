@@ -64,7 +64,7 @@ def erase(catalogue: Catalogue, marks: pa.Table, sources: Sequence[Source]) -> N
     gone = [*_LEARNT, *(f"{table}/{source.name}" for source in sources for table in ("listings", "items"))]
     dropped = {shard for table in gone for shard in log.shards(table)}
     dropped |= {shard for shard in log.shards("") if "/features/bags-" in shard}
-    added, removed = store.write_shard(forgotten.TABLE, schemas.MARKS, marks.cast(schemas.MARKS)), list(dropped)
+    added, removed = store.write_shard(forgotten.TABLE, schemas.FORGOTTEN, marks.cast(schemas.FORGOTTEN)), list(dropped)
     filters = {
         "listings": _listed(catalogue),
         "files": _among(recording_id=whole),
@@ -86,7 +86,7 @@ def keep_out(corpus: Corpus) -> int:
     if not corpus.log.shards(forgotten.TABLE):
         return 0
     with Catalogue(corpus) as catalogue:
-        _select(catalogue, schemas.MARKS.empty_table(), [])
+        _select(catalogue, schemas.FORGOTTEN.empty_table(), [])
         whole = catalogue.query("SELECT recording_id FROM erased WHERE whole")[0]
         if count := catalogue.rows("SELECT count(*) FROM erased")[0][0]:
             filters = {"listings": _listed(catalogue), "files": _among(recording_id=whole)}
@@ -101,8 +101,8 @@ def keep_out(corpus: Corpus) -> int:
 
 
 def _select(catalogue: Catalogue, marks: pa.Table, sources: Sequence[Source]) -> None:
-    earlier = catalogue.corpus.read(forgotten.TABLE, schemas.MARKS)
-    catalogue.offer("every_mark", pa.concat_tables([earlier, marks.cast(schemas.MARKS)]))
+    earlier = catalogue.corpus.read(forgotten.TABLE, schemas.FORGOTTEN)
+    catalogue.offer("every_mark", pa.concat_tables([earlier, marks.cast(schemas.FORGOTTEN)]))
     catalogue.offer("dropped", pa.table({"source": pa.array([source.name for source in sources], schemas.TEXT)}))
     catalogue.rows(_ERASED)
 

@@ -1,10 +1,10 @@
 """The results of `evaluate`, and how they are printed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..learning.trial import METHODS, PARTS
+from ..corpus.layout import aligned
 
 CLEAN = "clean"
 _LEGEND = (
@@ -30,10 +30,10 @@ class Evaluation:
         labels = f", with up to {first['labels']:,} labels" if "labels" in first else ""
         parts = [f"{title_of(first)}, cross-validated over speakers{labels}."]
         if "test" in first:
-            rows: list[Sequence[str]] = [("UAR or CCC, %", *METHODS)]
-            for part in PARTS:
+            rows: list[Sequence[str]] = [("UAR or CCC, %", *first["test"])]
+            for part in ("development", "test"):
                 rows.append((f"{part.title()} set",))
-                rows += [(f"  {n}", *(f"{100 * r[part][m]:.1f}" for m in METHODS)) for n, r in self.results.items()]
+                rows += [(f"  {n}", *(f"{100 * v:.1f}" for v in r[part].values())) for n, r in self.results.items()]
             parts += [aligned(rows), _LEGEND]
         return "\n\n".join([*parts, *map(_details, self.results, self.results.values())])
 
@@ -129,12 +129,3 @@ def _details(name: str, result: dict[str, Any]) -> str:
         counts = ((true, *map(str, row)) for true, row in zip(result["classes"], result["confusion"], strict=True))
         lines.append(aligned([("true \\ predicted", *result["classes"]), *counts]))
     return "\n".join(lines)
-
-
-def aligned(rows: Iterable[Sequence[str]]) -> str:
-    table = list(rows)
-    widths = [max(len(row[i]) for row in table if i < len(row)) for i in range(len(table[0]))]
-    return "\n".join(
-        "  ".join(cell.rjust(widths[i]) if i else cell.ljust(widths[0]) for i, cell in enumerate(row)).rstrip()
-        for row in table
-    )

@@ -16,6 +16,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.extras import require_extra
+from ..corpus.layout import aligned
 from ..corpus.settings import changed
 from ..corpus.store import Location
 from ..features.codebooks import SIZE
@@ -24,7 +25,6 @@ from ..learning.model import INFORMED
 from ..learning.splitting import speaker_folds
 from .designs import Pantry
 from .engine import Engine
-from .evaluation import aligned
 from .feeding import Candidate, Feed, Reader, model_for
 from .folding import NEVER
 from .genes import EVOLVED, Design

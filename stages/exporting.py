@@ -24,8 +24,9 @@ from .card import Contents, Labelled, write_card
 from .certificates import certificate_of
 from .engine import Engine, Job, run_job
 from .evidence import Evidence, attributes_in_use
-from .pieces import divide, earlier_audio, mark_audio, pieces_of, write_piece
+from .pieces import divide, pieces_of, write_piece
 from .problems import Problem, name_problems
+from .reusing import Earlier, mark_files
 from .rows import Shape, make_rows, store_labels
 from .sets import BAGS, asked_sets, feature_names, features_table, require_sets
 from .sieve import Sieve, among
@@ -113,23 +114,25 @@ def export(
                 target.replace(f"{draft}/{croissant.NAME}", description)
 
             seconds = sum(seconds for _, seconds, _ in contents.splits.values())
-            marked = audio and format == "parquet"
-            earlier = earlier_audio(catalogue, target) if marked else Places.among(catalogue, target, [])
-            fresh = seconds * audio * (1 - 0.95 * earlier.present[kept].mean())
+            reusable, tables = audio and format == "parquet", [features_table(opened, name) for name in chosen]
+            earlier = Earlier.of(
+                opened, target, reusable and [tables, str(parquet_schema(plan)), [*plan.classes.items()]]
+            )
+            encoded = Places.among(catalogue, target, earlier.encoded)
+            fresh = seconds * audio * (1 - 0.99 * encoded.present[kept].mean())
             cost = kept.sum() * len(schema) * _COST_A_CELL + fresh * _COST_A_SECOND
             needs = [f"{target}/{draft}/{CARD}", *(catalogue.some_files("entries") if audio else ())]
             job, channel = (
                 Job("export", max(seconds, 1e-9), AUDIO, cost, opened, needs),
                 opened.settings.extract.channel,
             )
-            work = functools.partial(write_piece, opened.store, format, plan, list(names.values()), channel)
-            places = [Places.of(catalogue, features_table(opened, name)) for name in chosen]
-            items = pieces_of(catalogue, pieces, places, audio, earlier)
-            found = run_job(engine, job, work, items, weight=lambda piece: piece.seconds, alone=True)
-            problems = sorted(itertools.chain(*found))
+            work = functools.partial(write_piece, opened.store, format, plan, list(names.values()), channel, earlier)
+            items = pieces_of(catalogue, pieces, [Places.of(catalogue, table) for table in tables], audio, encoded)
+            written = list(run_job(engine, job, work, items, weight=lambda piece: piece.seconds, alone=True))
+            problems = sorted(problem for piece in written for problem in piece.problems)
             FORMATS[format].join(plan, pieces)
-        if marked:
-            mark_audio(opened, target)
+        if reusable:
+            mark_files(opened, target, {f"data/{piece.name}.parquet": piece.key for piece in written})
     name_problems(problems, "they have no audio")
     return Exported(str(target), {name: counts[0] for name, counts in contents.splits.items()}, problems, per)
 

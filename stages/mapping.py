@@ -12,8 +12,10 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.errors import AudioError
 from ..corpus.places import Places
 from ..corpus.recordings import copies_in
+from ..features.threads import in_order
 from ..learning.space import Scale
 from .agenda import Clip
+from .engine import usable_cores
 from .sets import feature_names, features_table, narrowest_set
 from .sounds import sound_of
 
@@ -52,11 +54,16 @@ def map_voices(catalogue: Catalogue, *, audio: bool) -> VoiceMap | None:
     catalogue.offer("mapped", pa.table({"number": numbers}))
     rows = catalogue.rows(_CLIPS)
     clips = [Clip(*place, copies_in(copies)) for _, *place, copies in rows]  # type: ignore[call-arg]
-    starts, sounds = np.array([clip.start for clip in clips]), {}
-    for index in _spread(points, starts <= max(_WITHIN * RATE, starts.min())) if audio else ():
+    starts = np.array([clip.start for clip in clips])
+
+    def sound(index: int) -> dict[int, str]:
         with contextlib.suppress(AudioError):
-            sound = sound_of(clips[index], corpus.settings.extract.channel, "MP3", _SECONDS * RATE)
-            sounds[index] = base64.b64encode(sound).decode()
+            heard = sound_of(clips[index], corpus.settings.extract.channel, "MP3", _SECONDS * RATE)
+            return {index: base64.b64encode(heard).decode()}
+        return {}
+
+    chosen = _spread(points, starts <= max(_WITHIN * RATE, starts.min())) if audio else []
+    sounds = {index: text for each in in_order(sound, chosen, min(usable_cores(), 4)) for index, text in each.items()}
     names = [f"{row[0]} at {clip.start / RATE:.1f} s" for row, clip in zip(rows, clips, strict=True)]
     return VoiceMap(name, numbers, points, names, sounds)
 

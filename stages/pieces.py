@@ -1,5 +1,6 @@
 """Dividing an export's rows into pieces, and what a worker does with one: add features and audio, and write it."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ import pyarrow as pa
 from ..corpus import schemas
 from ..corpus.audio import RATE, Span
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import Corpus
 from ..corpus.errors import AudioError
 from ..corpus.export import LONGEST_AUDIO, encoded
 from ..corpus.formats import FORMATS, Plan
@@ -19,6 +19,7 @@ from ..corpus.recordings import Copy, copies_in, intact, open_recording
 from ..corpus.splits import SPLITS
 from ..corpus.store import Store
 from .problems import Problem
+from .reusing import Earlier
 
 _SECONDS, _CELLS, _ROWS = 1800, 25_000_000, 20_000  # of audio, other values and rows in one piece
 # A recording's clips stay in one piece, so that it is decoded once. Pseudonyms hide the order too.
@@ -76,27 +77,6 @@ def divide(catalogue: Catalogue, plan: Plan, *, anonymous: bool) -> dict[str, li
     }
 
 
-def earlier_audio(catalogue: Catalogue, out: Store) -> Places:
-    """In those of the files in `out` that this corpus wrote with audio, and that nobody has touched since."""
-    marks = set(catalogue.corpus.read(_marks_table(out), schemas.MARKS)["mark"].to_pylist())
-    files = [name for name, mark in _marks(catalogue.corpus, out).items() if mark in marks] if marks else []
-    return Places.among(catalogue, out, files)
-
-
-def mark_audio(corpus: Corpus, out: Store) -> None:
-    rows = [{"mark": mark} for mark in _marks(corpus, out).values()]
-    corpus.replace_table(_marks_table(out), corpus.store.write_shard(_marks_table(out), schemas.MARKS, rows))
-
-
-def _marks_table(out: Store) -> str:
-    return f"exports/{schemas.digest(str(out))}"
-
-
-def _marks(corpus: Corpus, out: Store) -> dict[str, str]:
-    channel = corpus.settings.extract.channel
-    return {name: schemas.digest(name, out.fs.ukey(out.path(name)), channel) for name in out.files("data")}
-
-
 def pieces_of(
     catalogue: Catalogue, names: dict[str, list[str]], places: list[Places], audio: bool, earlier: Places
 ) -> Iterator[Piece]:
@@ -118,11 +98,33 @@ def pieces_of(
             yield Piece(name, rows.drop_columns("row_no"), owners, samples, own, copies, earlier.take(clips))
 
 
+@dataclass(frozen=True)
+class Written:
+    """`key` hashes all that a piece's file holds. It has none if audio is lacking that may come back."""
+
+    name: str
+    key: str | None
+    problems: list[Problem]
+
+
 def write_piece(
-    corpus: Store, format: str, plan: Plan, sets: list[list[str]], channel: int | None, batch: Sequence[Piece]
-) -> list[Problem]:
+    corpus: Store,
+    format: str,
+    plan: Plan,
+    sets: list[list[str]],
+    channel: int | None,
+    earlier: Earlier,
+    batch: Sequence[Piece],
+) -> Written:
     """On a worker. `sets` are the names of each set's columns."""
     (piece,), problems = batch, list[Problem]()
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), piece.rows.schema) as stream:
+        stream.write_table(piece.rows.take(np.arange(len(piece.rows))))
+    present = [places.present.tolist() for places in piece.places]
+    key = schemas.digest(earlier.settings, hashlib.sha256(sink.getvalue()).hexdigest(), present, length=32)
+    if key in earlier.files and all(itertools.starmap(_is_there, (piece.copies or {}).items())):
+        plan.out.copy(earlier.files[key], f"{plan.folder}/{piece.name}.parquet")
+        return Written(piece.name, key, [])
     columns = dict(zip(piece.rows.column_names, piece.rows.columns, strict=True))
     for places, names in zip(piece.places, sets, strict=True):
         values = np.ascontiguousarray(_features(corpus, piece, places, len(names)).T)
@@ -131,7 +133,14 @@ def write_piece(
     ready = {cell["path"]: cell for cell in found}
     audio = None if piece.copies is None else _audio(piece.rows, piece.copies, ready, channel, problems)
     FORMATS[format].write(plan, piece.name, pa.table({name: columns[name] for name in plan.schema.names}), audio)
-    return problems
+    return Written(piece.name, None if problems else key, problems)
+
+
+def _is_there(recording: str, copies: Sequence[Copy]) -> bool:
+    try:
+        return any(copy.stored for copy in copies) or bool(intact(recording, copies))
+    except AudioError:
+        return False
 
 
 def _features(corpus: Store, piece: Piece, places: Places, width: int) -> np.ndarray:
@@ -158,12 +167,11 @@ def _audio(
     for recording, group in itertools.groupby(clips, key=lambda clip: clip["recording_id"]):
         members = list(group)
         until = max(clip["end"] for clip in members)
+        cells = [ready.get(f"{clip['clip_id']}.flac") for clip in members]
+        if all(cells) and _is_there(recording, copies[recording]):
+            yield from cells
+            continue
         try:
-            if all(cells := [ready.get(f"{clip['clip_id']}.flac") for clip in members]):
-                if not any(copy.stored for copy in copies[recording]):
-                    intact(recording, copies[recording])
-                yield from cells
-                continue
             with open_recording(recording, copies[recording], channel=channel, until=until) as audio:
                 for clip in members:
                     span = Span(audio.samples, round(clip["start"] * RATE), round(clip["end"] * RATE))

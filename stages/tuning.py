@@ -16,6 +16,7 @@ from ..corpus.attributes import Attribute
 from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
+from ..corpus.layout import aligned
 from ..corpus.places import Places
 from ..corpus.settings import NOISE_LEVELS, Extract, enhancements
 from ..corpus.store import Location, Store
@@ -29,7 +30,6 @@ from .applying import Gauge
 from .conditions import Condition
 from .copying import Copies, measure_copies
 from .engine import Engine, run_job
-from .evaluation import aligned
 from .extracting import provide_detector
 from .feeding import Reader, features_for
 from .improving import LEAST_LABELS, Grounds

@@ -9,10 +9,10 @@ import msgspec
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError, listed
+from ..corpus.layout import aligned
 from ..corpus.settings import Codebook, Extract, Grow, changed
 from ..corpus.store import Location, Store
 from .courses import OF_A_MODEL
-from .evaluation import aligned
 from .evidence import Evidence
 from .listening import held_out
 from .tallies import is_usable, model_facts
@@ -115,7 +115,7 @@ def keep_version(catalogue: Catalogue) -> None:
     others = [shard for shard in versions if shard != same][1 - KEPT :]
     needed = {_kept(shard): shard for each in (version, *map(versions.get, others)) if each for shard in each.shards}
     added = [corpus.store.copy(shard, kept) for kept, shard in needed.items() if kept not in corpus.log]
-    added += corpus.store.write_record("versions", (), msgspec.to_builtins(version))
+    added += corpus.store.write_header("versions", msgspec.to_builtins(version))
     corpus.log.commit(added, {*corpus.log.shards("history"), *versions}.difference(needed, others))
 
 
