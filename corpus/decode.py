@@ -94,7 +94,7 @@ def _container(name: str) -> Iterator[Any]:
             file = stack.enter_context(Path(name).open("rb"))
             if not file.peek(1):
                 raise AudioError(name, "empty", "0 bytes")
-            container = av.open(_Nameless(file), "r", options=_options(file), metadata_errors="replace")
+            container = av.open(_Nameless(file), "r", options=_options(file))
         except av.FFmpegError:
             raise AudioError(name, "not audio", "no known audio or video format, or its header is corrupt") from None
         except OSError as error:

@@ -88,7 +88,8 @@ def _drift(catalogue: Catalogue, name: str, new: np.ndarray) -> Drift:
             )
     plain, names = table.shape[1], feature_names(corpus, name)
     features = Places.of(catalogue, features_table(corpus, name)).take(clips).read(corpus.store, len(names))
-    table = table.join(pd.DataFrame(features, columns=names).iloc[:, :: -(-len(names) // _MOST_FEATURES)], rsuffix=" ")
+    some = pd.DataFrame(features, columns=names).iloc[:, :: -(-len(names) // _MOST_FEATURES)]
+    table = pd.concat([table, some], axis=1)
     values, fresh = table.to_numpy(float), new[clips]
     found, testable = shifts(values, fresh, groups_of(catalogue, "speaker_key", "recording_id")[clips])
     order = np.lexsort([-np.abs(found), np.arange(len(found)) >= plain])

@@ -69,6 +69,7 @@ def extract(
     speaker_model: str | os.PathLike[str] | None = None,
     encoder: str | os.PathLike[str] | None = None,
     retry: bool = False,
+    bags: bool = True,
     engine: Engine | None = None,
 ) -> Extracted:
     """Cut the recordings into clips, measure them, and find reposts. Only what is missing is done.
@@ -77,7 +78,7 @@ def extract(
     `enhance` is `none`, `denoise` or `separate`, or one of them for each level of noise, from the noisiest.
     `speaker_model` is an ONNX file whose embeddings tell voices apart, or "" for none. `encoder` is the hub name or
     the folder of the model for the set `whisper`, and adds that set. With `retry`, files that were set aside
-    for a crash or a hang are tried again.
+    for a crash or a hang are tried again. Without `bags`, those of new clips are left to `codebook`.
     """
     with writing(corpus) as opened:
         record_extract(
@@ -117,7 +118,7 @@ def extract(
             problems, extracted = extract_problems(catalogue), catalogue.count
             seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
     name_problems(problems if any(outcome.shards or outcome.problems for outcome in outcomes) else [])
-    if BAGS in settings.sets or (settings.descriptors and opened.log.shards(codebook_table(opened))):
+    if bags and (BAGS in settings.sets or (settings.descriptors and opened.log.shards(codebook_table(opened)))):
         from .bagging import codebook
 
         codebook(corpus, engine=engine)

@@ -105,20 +105,22 @@ def grow(
         fed = () if settings.model == OWN_MODEL else _check_decoder(catalogue, layout, settings, chosen)
         answerer = Oracle(catalogue, settings.oracle, chosen) if settings.oracle else None
         courses = [Course(catalogue, attribute, layout, settings, answerer, fed) for attribute in chosen]
+        more = not all(course.settled for course in courses)
         for course in courses:
             course.evidence.warn_of_ties(course.evidence.labels())
             if course.weak and settings.model != OWN_MODEL:
                 log.warning(
                     "The weak votes on %s are not used: only the model gp learns from them.", course.attribute.name
                 )
-            if answerer:
+            if answerer and more:
                 answerer.prepare(course.evidence.vocabulary)
         keep_version(catalogue)
         opened.record(grow=settings, attributes=declare_all(declared, chosen)[1])
 
-        before, more = answers_spent(catalogue), True
-        while more and not all(course.settled for course in courses):
+        before = answers_spent(catalogue)
+        while more:
             more = Pass(catalogue, layout, courses, settings, answerer, engine).run()
+            more = more and not all(course.settled for course in courses)
         for course in courses:
             _label_later(course, engine)
         keep_version(catalogue)

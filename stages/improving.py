@@ -56,10 +56,10 @@ class Grounds:
             if labels >= LEAST_LABELS and speakers >= least_speakers:
                 sought.append(subject)
             else:
-                lacking.append(f"{subject.attribute.name} has {labels} of {speakers} speakers")
+                lacking.append(f"{subject.attribute.name} has {labels} labels, from {speakers} speakers")
         if not study or not sought or len(sought) < len(named):
             raise VoxmineError(
-                f"Comparing models needs {LEAST_LABELS} trusted labels, with two values, of {least_speakers} speakers; "
+                f"Comparing models needs {LEAST_LABELS} trusted labels of two values from {least_speakers} speakers; "
                 f"{listed(lacking) or 'there are none'}. Import labels, or grow some with answers."
             )
         if lacking:

@@ -1,5 +1,6 @@
 """A table of true values that stands in for people. It gives class names, and otherwise only what is asked."""
 
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -34,8 +35,11 @@ class Oracle:
                 f"{listed(self._table.headers.values())}. Name its columns after the attributes."
             )
         self._refuse_if_source([attribute for attribute in attributes if attribute.name not in lacking])
-        self._subjects = match_rows(catalogue, self._table)[0]
         self._values: dict[str, np.ndarray] = {}
+
+    @functools.cached_property
+    def _subjects(self) -> pa.Table:
+        return match_rows(self._catalogue, self._table)[0]
 
     def _refuse_if_source(self, attributes: Sequence[Attribute]) -> None:
         mine = self._table.path.read_bytes()

@@ -14,8 +14,8 @@ from .versions import History, history, restore_version
 def renew(corpus: Location, engine: Engine | None) -> None:
     """Measure what is missing, and grow the labels if they have been grown before. `run` would do as much."""
     before = Corpus(corpus)
-    extract(corpus, engine=engine)
-    if before.log.shards("codebooks") or BAGS in before.settings.grow.sets:
+    extract(corpus, bags=False, engine=engine)
+    if before.log.shards("codebooks") or BAGS in (*before.settings.grow.sets, *before.settings.extract.sets):
         codebook(corpus, engine=engine)
     if before.log.shards("models"):
         grow(corpus, engine=engine)

@@ -76,7 +76,7 @@ def run(corpus: Location, *sources: Location, engine: Engine | None = None, **op
 
     harvested = harvest(corpus, *sources, **of("harvest"))
     assert isinstance(harvested, Harvested)
-    extracted = extract(corpus, **of("extract"))
+    extracted = extract(corpus, bags=False, **of("extract"))
     opened = Corpus(corpus)
     framed = opened.settings.extract.descriptors and measured_sets(opened) and extracted.seconds >= 1
     bagged = codebook(corpus, **of("codebook")) if framed else None

@@ -131,6 +131,12 @@ def test_chunks_after_a_wav_files_samples_are_not_audio_and_64_bits_are_read(tmp
     assert decoded(encode(tmp_path / "b.wav", SPEECH, RATE, "pcm_s64le"))[0] == pytest.approx(SPEECH, abs=1e-6)
 
 
+def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
+    path, title = write_audio(tmp_path / "a.wav", SPEECH), b"INFOINAM\4\0\0\0\xe4\xf6\xfc\0"
+    path.write_bytes(path.read_bytes().replace(b"data", b"LIST\x10\0\0\0" + title + b"data", 1))
+    assert len(decoded(path)[0]) == len(SPEECH)
+
+
 def test_joined_files_may_change_their_rate(tmp_path):
     parts = [
         encode(tmp_path / f"{rate}.aac", tone(300, 2, rate=rate), rate, "aac").read_bytes() for rate in (44_100, 22_050)

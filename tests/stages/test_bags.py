@@ -179,17 +179,23 @@ def test_workers_learn_the_same_codebook_and_new_audio_gets_the_same_bag(corpus,
     assert pd.read_parquet(tmp_path / "o.parquet").iloc[0, 3:].tolist() == bags_in(corpus).loc["00-00.flac"].tolist()
 
 
-def test_an_update_keeps_each_word_near_where_it_was(voices, tmp_path):
-    corpus, truth = tmp_path / "corpus", truth_of(voices)
-    stages.run(corpus, write_table(tmp_path / "some.csv", truth[::2][["file"]]), size=32, split=1)
-    before = book_of(corpus).books[0].words.centres
+def test_words_go_on_learning_when_asked_or_once_the_clips_double_and_stay_near_where_they_were(voices, tmp_path):
+    corpus, files = tmp_path / "corpus", truth_of(voices)[["file"]].sample(frac=1, random_state=0)
+
+    def words_after(count, **options):
+        stages.harvest(corpus, write_table(tmp_path / "some.csv", files[:count]))
+        stages.extract(corpus, bags=False)
+        return stages.codebook(corpus, **options), book_of(corpus).books[0].words.centres
+
+    _, before = words_after(40, size=32, split=1)
     assert not stages.codebook(corpus, update=True).trained
-    stages.run(corpus, voices / "files.csv")
-    assert np.array_equal(book_of(corpus).books[0].words.centres, before)
-    assert vars(stages.codebook(corpus, update=True)) == {"words": 32, "trained": True, "new_bags": 96}
-    moved = np.linalg.norm(book_of(corpus).books[0].words.centres[:, None] - before, axis=2)
-    assert np.mean(moved.argmin(axis=1) == np.arange(32)) > 0.9
-    assert moved.diagonal().min() > 0
+    assert np.array_equal(words_after(48)[1], before)
+    for count, options in ((48, {"update": True}), (96, {})):
+        bagged, words = words_after(count, **options)
+        assert vars(bagged) == {"words": 32, "trained": True, "new_bags": count}
+        moved, before = np.linalg.norm(words[:, None] - before, axis=2), words
+        assert np.mean(moved.argmin(axis=1) == np.arange(32)) > 0.9
+        assert moved.diagonal().min() > 0
 
 
 def test_words_per_class_know_only_the_train_split_and_never_flatter_a_test(corpus, voices, tmp_path):
