@@ -55,6 +55,11 @@ def listed(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 clip`, `2,000 clips`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def damaged_shard(detail: object) -> ShardError:
     return ShardError(
         f"A shard of the corpus cannot be read: {str(detail).splitlines()[0]} Restore it from a copy; one of "

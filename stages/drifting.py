@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.errors import listed
+from ..corpus.errors import counted, listed
 from ..corpus.places import Places
 from ..corpus.store import Location
 from ..learning.drift import shifts
@@ -38,12 +38,13 @@ class Drift:
     found: dict[str, list[float]]
 
     def __str__(self) -> str:
+        new = counted(self.clips, "new clip")
         if not self.testable:
-            return f"{self.clips:,} new clips; their voices are too few to test for drift, so they wait for more"
+            return f"{new}; their voices are too few to test for drift, so they wait for more"
         if not self.found:
-            return f"No drift in {self.clips:,} new clips"
+            return f"No drift in {new}"
         changes = (f"{name} {before:.3g} to {now:.3g}" for name, (before, now) in self.found.items())
-        return f"Drift in {self.clips:,} new clips: {listed(changes, 6)}"
+        return f"Drift in {new}: {listed(changes, 6)}"
 
 
 def drifts_of(corpus: Corpus) -> list[Drift]:

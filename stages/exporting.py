@@ -13,7 +13,7 @@ from ..corpus import croissant
 from ..corpus.activity import AUDIO
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
-from ..corpus.errors import VoxmineError, unknown
+from ..corpus.errors import VoxmineError, counted, unknown
 from ..corpus.export import CARD, drafting
 from ..corpus.formats import FORMATS, Plan, parquet_schema
 from ..corpus.places import Places
@@ -46,7 +46,7 @@ class Exported:
 
     def __str__(self) -> str:
         splits = ", ".join(f"{rows:,} {name}" for name, rows in self.splits.items())
-        return f"{sum(self.splits.values()):,} {self.unit}s ({splits}) in {self.folder}"
+        return f"{counted(sum(self.splits.values()), self.unit)} ({splits}) in {self.folder}"
 
 
 def export(

@@ -14,7 +14,7 @@ from ..corpus import schemas
 from ..corpus.activity import AUDIO, duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, counted
 from ..corpus.recordings import copies_in
 from ..corpus.settings import Segment, changed, enhancements
 from ..corpus.store import Location, Store
@@ -50,7 +50,8 @@ class Extracted:
 
     def __str__(self) -> str:
         reposts = f"; reposts in whole or in part: {self.reposts:,}" if self.reposts else ""
-        return f"{self.clips:,} clips, {duration(self.seconds)} of speech; {self.new_clips:,} measured now{reposts}"
+        held = f"{counted(self.clips, 'clip')}, {duration(self.seconds)} of speech"
+        return f"{held}; {self.new_clips:,} measured now{reposts}"
 
 
 def extract(

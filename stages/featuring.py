@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..corpus.audio import RATE, Span
+from ..corpus.errors import counted
 from ..corpus.sheets import Block, format_of, refuse_overwriting, write_sheet
 from ..corpus.spool import Spool
 from ..features.declare import FeatureSet
@@ -27,7 +28,7 @@ class Featured:
     problems: list[Problem]
 
     def __str__(self) -> str:
-        return f"{self.rows:,} rows of {self.columns:,} features in {self.out}"
+        return f"{counted(self.rows, 'row')} of {self.columns:,} features in {self.out}"
 
 
 def features(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.errors import VoxmineError, listed, unknown
+from ..corpus.errors import VoxmineError, counted, listed, unknown
 from ..corpus.lease import refuse_if_answering
 from ..corpus.recordings import stored_path
 from ..corpus.settings import Source
@@ -77,7 +77,7 @@ class Removed:
 
     def __str__(self) -> str:
         shared = f", and their part in {self.shared:,} that others speak in" * bool(self.shared)
-        what = f"{self.recordings:,} recordings{shared}: {self.clips:,} clips"
+        what = f"{counted(self.recordings, 'recording')}{shared}: {counted(self.clips, 'clip')}"
         if self.dry_run:
             return f"Would remove {what}"
         own = f"\n{self.own_files:,} audio files of your own are not deleted." * bool(self.own_files)

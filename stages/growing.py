@@ -12,7 +12,7 @@ from ..corpus import schemas
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, counted
 from ..corpus.rules import with_ruled
 from ..corpus.settings import OWN_MODEL, Grow, changed, model_name
 from ..corpus.store import Location
@@ -42,7 +42,7 @@ class Growth:
 
     def __str__(self) -> str:
         queued = f"; {self.questions} questions wait in `voxmine annotate`" if self.questions else ""
-        lines = [f"{self.answers:,} answers, {self.new_answers:,} of them new{queued}"]
+        lines = [f"{counted(self.answers, 'answer')}, {self.new_answers:,} of them new{queued}"]
         for counts in self.attributes:
             lines += [str(counts), *(f"  {rule}" for rule in counts.rules)]
         return "\n".join(lines)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.errors import VoxmineError, listed
+from ..corpus.errors import VoxmineError, counted, listed
 from ..corpus.forgotten import Forgotten
 from ..corpus.recordings import stored_path
 from ..corpus.settings import FILE, Source, changed
@@ -53,10 +53,11 @@ class Harvested:
     problems: list[Problem]
 
     def __str__(self) -> str:
-        now = [f"{self.new_files:,} files read now"] * (self.new_files > 0 or not self.fetched.items)
+        now = [f"{counted(self.new_files, 'file')} read now"] * (self.new_files > 0 or not self.fetched.items)
         now += [f"{self.fetched} fetched now"] * (self.fetched.items > 0)
         waiting = sum(problem.reason in TEMPORARY for problem in self.problems)
-        lines = [f"{self.recordings:,} recordings in {self.files:,} files; {'; '.join(now)}", *self.fetched.refusals()]
+        held = f"{counted(self.recordings, 'recording')} in {counted(self.files, 'file')}"
+        lines = ["; ".join([held, *now]), *self.fetched.refusals()]
         return "\n".join(lines + [f"{waiting:,} failed for now; harvest again to try them"] * (waiting > 0))
 
 

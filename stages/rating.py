@@ -5,6 +5,7 @@ from typing import Any
 
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
+from ..corpus.errors import counted
 from ..corpus.store import Location
 from ..learning.crowd import Rater
 from .evidence import Evidence, attributes_in_use
@@ -29,7 +30,7 @@ class Standing:
         agreement = (
             "agreement not measurable yet" if self.agreement is None else f"agreement (alpha) {self.agreement:.2f}"
         )
-        summary = f"{len(self.raters)} raters, {agreement}, {self.unresolved:,} clips unresolved"
+        summary = f"{counted(len(self.raters), 'rater')}, {agreement}, {counted(self.unresolved, 'clip')} unresolved"
         lines = [summary if self.raters else "no answers outside the listening test"]
         for rater in self.raters:
             trust = (

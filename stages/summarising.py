@@ -6,7 +6,7 @@ from typing import Any
 from ..corpus.activity import Activity, duration
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
-from ..corpus.errors import listed
+from ..corpus.errors import counted, listed
 from ..corpus.lease import running
 from ..corpus.places import Places
 from ..corpus.store import Location
@@ -56,7 +56,7 @@ class Status:
         rows = [
             ("corpus", self.corpus),
             ("sources", listed(self.sources.values())),
-            ("recordings", f"{self.recordings:,} in {self.files:,} files{waiting}"),
+            ("recordings", f"{self.recordings:,} in {counted(self.files, 'file')}{waiting}"),
             (
                 "audio",
                 f"{duration(3600 * self.hours_harvested)} harvested, {duration(3600 * self.hours_measured)} measured",

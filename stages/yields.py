@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..corpus.activity import duration
+from ..corpus.errors import counted
 from ..harvest.addresses import without_secrets
 from ..harvest.items import Item
 from ..harvest.licences import normalised
@@ -65,7 +66,7 @@ class Yield:
         ]
 
     def __str__(self) -> str:
-        return f"{self.items:,} items ({duration(self.seconds)}, {disk(self.size)})"
+        return f"{counted(self.items, 'item')} ({duration(self.seconds)}, {disk(self.size)})"
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def test_any_excerpt_at_any_level_is_found_whole_at_its_place(start, length, gai
 
 @pytest.mark.parametrize(
     ("name", "codec", "rate"),
-    [("a.mp3", "libmp3lame", 22_050), ("a.m4a", "aac", 22_050), ("a.opus", "libopus", 48_000)],
+    [("a.mp3", "libmp3lame", 32_000), ("a.m4a", "aac", 22_050), ("a.opus", "libopus", 48_000)],
 )
 def test_a_short_excerpt_survives_a_low_bit_rate(tmp_path, name, codec, rate):
     excerpt = soxr.resample(TALK[12_345:44_345], RATE, rate)

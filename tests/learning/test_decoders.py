@@ -1,5 +1,6 @@
 import itertools
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -216,7 +217,9 @@ def test_a_model_that_is_misspelt_gets_a_message(text, message):
 def test_a_network_holds_few_of_the_clips_that_it_reads_at_once(tmp_path):
     clips, alive, counts = clips_for("frames"), weakref.WeakValueDictionary(), []
 
-    class Read:
+    class Read(Sequence):
+        __len__ = clips.__len__
+
         def __getitem__(self, row):
             alive[len(counts)] = clip = clips[row].copy()
             counts.append(len(alive))

@@ -53,7 +53,7 @@ def test_selection_and_tuning_stay_inside_the_folds_so_shuffled_labels_give_chan
     assert str(result).count("* (") >= 4
 
 
-@pytest.mark.parametrize("model", ["forest:trees=30", "hmm", LSTM, WAVE])
+@pytest.mark.parametrize("model", ["forest:trees=30", "hmm:mixtures=4", LSTM, WAVE])
 def test_grow_labels_with_a_decoder_and_predict_gives_the_same(model, labelled, truth, tmp_path):
     stages.grow(labelled, attributes=["emotion", "gender"], model=model)
     rows = rows_of(labelled).set_index("source")[72:]

@@ -30,7 +30,7 @@ class Watching(InProcess):
 def audio(tmp_path):
     write_audio(tmp_path / "audio/whole.wav", TALK)
     write_audio(tmp_path / "audio/other.wav", speech(6, seed=1))
-    encode(tmp_path / "audio/cut.mp3", soxr.resample(TALK[20_001:150_000], RATE, 22_050), 22_050, "libmp3lame")
+    encode(tmp_path / "audio/cut.mp3", soxr.resample(TALK[20_001:150_000], RATE, 32_000), 32_000, "libmp3lame")
     return tmp_path / "audio"
 
 
