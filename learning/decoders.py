@@ -10,6 +10,7 @@ from ..corpus.settings import model_name
 from .classic import KNN, Bayes, Forest, Gaussians, Neighbours, Prepared, Trees
 from .columns import Column
 from .decoder import Decoder, Fitted, Head, Heads
+from .gate import Gate
 from .markov import HMM, ClassModels, LeftRight, Mixtures, WordShares
 from .networks import LSTM, MLP, EndToEnd, Network
 from .routing import Routed
@@ -28,7 +29,7 @@ DECODERS: dict[str, type[Decoder]] = {
 }
 RECORDS = (
     *(Heads, Head, Prepared, Scale, Margins, Neighbours, Gaussians, Trees),
-    *(ClassModels, LeftRight, Mixtures, WordShares, Network, Routed),
+    *(ClassModels, LeftRight, Mixtures, WordShares, Network, Routed, Gate),
 )  # that a fitted one is made of
 
 

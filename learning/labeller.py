@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .blending import Blend
+from .gate import Gate
 from .hearsay import Hearsay
 from .model import Calibration, Expansion, Model
 from .outcomes import Outcomes
@@ -34,5 +35,5 @@ class Labeller:
 
 RECORDS = (
     *(Basis, Points, Scale, Space, Classes, Numbers, Tags),
-    *(Calibration, Expansion, Kernel, Model, Blend, Hearsay, Outcomes, Labeller),
+    *(Calibration, Expansion, Gate, Kernel, Model, Blend, Hearsay, Outcomes, Labeller),
 )  # that a stored one is made of

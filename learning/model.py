@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .process import Kernel, best_kernel, coefficients, precision
+from .process import Kernel, best_kernel, coefficients, precision, with_copies
 from .space import F32, Points
 from .targets import Classes, Guesses, Target
 from .teaching import teach
@@ -135,7 +135,7 @@ def fit_model(
     points, original, place = _arranged(pool, rows)
     speakers, count, own = pool.speakers[rows][original], len(original), np.arange(len(rows))
     targets = target.encode(values)[original]
-    kernel = best_kernel(points[:count], targets, start)
+    kernel = with_copies(best_kernel(points[own], targets[own], start), points[:count], len(rows))
     across = kernel(points, points[:count])
     inverse = precision(across[:count].astype(float), kernel.noise)
 
@@ -220,7 +220,7 @@ def _folds(groups: np.ndarray) -> np.ndarray:
 
 def _distances(a: Points, b: Points) -> np.ndarray:
     """In deviations, between the features as they are."""
-    cosines = np.hstack(a.alone().views) @ np.hstack(b.alone().views).T / a.sets
+    cosines = a.plain @ b.plain.T / a.sets
     return np.sqrt(np.maximum(a.radius[:, None] ** 2 + b.radius**2 - 2 * np.outer(a.radius, b.radius) * cosines, 0))
 
 

@@ -4,12 +4,13 @@ Each view gives two kernels: the cosine, and the part of `exp(3 (cosine - 1))` t
 between near neighbours. So the evidence decides which sets count, and whether relative to the speaker or not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
 import scipy.optimize
 
+from .gate import Gate
 from .space import F32, Points
 
 _SHARPNESS = 3.0
@@ -22,10 +23,14 @@ _EVIDENCE_FROM = 500  # labels; more would only make the search slow
 
 @dataclass(frozen=True)
 class Kernel:
-    """`weights` [view, 2]; and the variance of a label about its true value."""
+    """`weights` [view, 2]; and the variance of a label about its true value.
+
+    Points on different sides of a `gate` say nothing about each other.
+    """
 
     weights: np.ndarray
     noise: float
+    gate: Gate | None = None
 
     @classmethod
     def even(cls, views: int) -> "Kernel":
@@ -39,6 +44,8 @@ class Kernel:
             scaled = (x * F32(_SHARPNESS)) @ y.T
             total += (linear / F32(_SHARPNESS) - near * _NEAR) * scaled
             total += np.multiply(np.exp(scaled, out=scaled), near * _NEAR, out=scaled)
+        if self.gate:
+            total *= self.gate(a.plain)[:, None] == self.gate(b.plain)
         return total
 
     @property
@@ -48,7 +55,7 @@ class Kernel:
     def only(self, views: np.ndarray) -> "Kernel":
         """The same with the other views left out, at the same overall scale."""
         weights = self.weights * np.isin(np.arange(len(self.weights)), views)[:, None]
-        return Kernel(weights * (self.weights.sum() / weights.sum()), self.noise)
+        return replace(self, weights=weights * (self.weights.sum() / weights.sum()))
 
 
 def best_kernel(points: Points, targets: np.ndarray, start: Kernel | None = None) -> Kernel:
@@ -72,6 +79,11 @@ def best_kernel(points: Points, targets: np.ndarray, start: Kernel | None = None
     bounds = [(-9, 4)] * len(parts) + [(np.log(_LEAST_NOISE), 2)]
     found = scipy.optimize.minimize(cost, first, jac=True, bounds=bounds, options={"maxiter": 8 if start else 20})
     return Kernel(np.exp(found.x[:-1]).reshape(-1, 2).astype(F32), float(np.exp(found.x[-1])))
+
+
+def with_copies(kernel: Kernel, points: Points, originals: int) -> Kernel:
+    """For `points` that are so many `originals`, and then any degraded copies of them."""
+    return replace(kernel, gate=Gate.of(points.plain, originals)) if len(points) > originals else kernel
 
 
 def invert(covariance: np.ndarray) -> tuple[np.ndarray, float]:

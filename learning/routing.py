@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 
 from .decoder import Decoder, Fitted, Training
+from .gate import Gate
 from .space import Points, Scale
-
-_USUAL = 0.75  # the share of the originals that go to their own model
+from .standin import GaussianProcess
 
 
 @dataclass(frozen=True)
 class Routed:
-    """A clip that lies beyond `limit` in the `direction` of the copies is scored by their model, `rough`."""
+    """A clip that the `gate` takes for degraded is scored by the model of the copies, `rough`."""
 
     scale: Scale
-    direction: np.ndarray
-    limit: float
+    gate: Gate
     clean: Fitted
     rough: Fitted
 
     def scores(self, X: np.ndarray) -> list[np.ndarray]:
-        degraded = (self.scale(X) @ self.direction > self.limit)[:, None]
+        degraded = self.gate(self.scale(X))[:, None]
         return [np.where(degraded, *pair) for pair in zip(self.rough.scores(X), self.clean.scores(X), strict=True)]
 
     def only(self, targets: Sequence[int]) -> "Routed":
@@ -59,13 +58,10 @@ def learn_with(decoder: Decoder, originals: Training, copies: Sequence[Training]
     """A model of features, which is mostly linear, cannot serve both kinds well, so each kind gets its own."""
     if not (copies := [each for each in copies if len(each.X)]):
         return decoder.learn(originals)
+    if isinstance(decoder, GaussianProcess):
+        return decoder.learn(joined([originals, *copies]), originals=len(originals.X))
     if not isinstance(originals.X, np.ndarray):
         return decoder.learn(joined([originals, *copies]))
-    from sklearn.linear_model import Ridge
-
-    rough, count = joined(copies), len(originals.X)
+    rough = joined(copies)
     scale = Scale.of(both := np.concatenate([originals.X, rough.X]))
-    scores, copied = scale(both), np.arange(len(both)) >= count
-    direction = Ridge(both.shape[1], solver="lsqr").fit(scores, copied, np.where(copied, 1, len(rough.X) / count)).coef_
-    limit = float(np.quantile(scores[:count] @ direction, _USUAL))
-    return Routed(scale, direction, limit, decoder.learn(originals), decoder.learn(rough))
+    return Routed(scale, Gate.of(scale(both), len(originals.X)), decoder.learn(originals), decoder.learn(rough))

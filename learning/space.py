@@ -108,6 +108,11 @@ class Points:
         views = tuple(map(np.concatenate, zip(*(part.views for part in parts), strict=True)))
         return cls(views, np.concatenate([part.radius for part in parts]), parts[0].sets)
 
+    @property
+    def plain(self) -> np.ndarray:
+        """[point, axis]: the sets as they are, side by side."""
+        return np.hstack(self.views[: self.sets])
+
     def alone(self) -> "Points":
         """Without the views that need a speaker's other clips."""
         return Points(self.views[: self.sets], self.radius, self.sets)

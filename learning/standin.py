@@ -1,13 +1,14 @@
 """The model of `grow` in a decoder's form, so that it can be tested and compared as they are. It is never stored."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .decoder import Decoder, Heads, Training
+from .decoder import Decoder, Head, Heads, Training
 from .model import AT_ONCE
-from .process import Kernel, best_kernel, precision
+from .process import Kernel, best_kernel, precision, with_copies
 from .space import Points
 from .targets import Classes
 
@@ -27,13 +28,17 @@ class _Regression:
 class GaussianProcess(Decoder):
     """Its `X` is `Points`. It learns from the labels alone, without self-training."""
 
-    def learn(self, training: Training) -> Heads:
-        return Heads.of(training, _regression)
+    def learn(self, training: Training, originals: int | None = None) -> Heads:
+        """Rows after so many `originals` are degraded copies."""
+        heads = list[Head]()
+        for target, count in enumerate(np.sum(~np.isnan(training.codes[:originals]), axis=0)):
+            heads += Heads.of(training.of_target(target), functools.partial(_regression, originals=count)).heads
+        return Heads(tuple(heads))
 
 
-def _regression(training: Training) -> _Regression:
+def _regression(training: Training, originals: int) -> _Regression:
     (width,), points = training.widths, training.X
     names: Sequence[str] = training.codes[:, 0].astype(int).astype(str).tolist()
     targets = Classes(tuple(map(str, range(width)))).encode(names) if width else training.codes
-    kernel = best_kernel(points, targets)
+    kernel = with_copies(best_kernel(points[:originals], targets[:originals]), points, originals)
     return _Regression(kernel, points, precision(kernel(points, points), kernel.noise) @ targets)
