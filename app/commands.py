@@ -5,9 +5,9 @@ from typing import Any
 
 from .. import stages
 from ..corpus.errors import VoxmineError, printable
+from . import options
+from .arguments import COMMANDS
 
-_HEAVY = {"run", "demo", "harvest", "extract", "codebook", "transcribe", "grow", "export", "evaluate", "discover"}
-_HEAVY |= {"tune", "evolve", "screen", "models rollback"}
 _STAGES = {"labels import": "import_labels", "labels questions": "questions", "models fetch": "fetch_models"}
 _STAGES |= {"models history": "history", "models rollback": "rollback"}
 
@@ -53,7 +53,7 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     name = _STAGES.get(command, command)
     positional = [arguments.pop("corpus")] if "corpus" in arguments and command != "features" else []
     positional += arguments.pop("sources", []) if command != "forget" else []
-    if command not in _HEAVY and not (command == "predict" and "model" in arguments):
+    if options.engine not in COMMANDS[command] and not (command == "predict" and "model" in arguments):
         return getattr(stages, name)(*positional, **arguments)
     from .engines import engine_from
 

@@ -34,6 +34,22 @@ def load(path):
         return np.clip(audio.samples[:], -0.9999, 0.9999)
 
 
+def at_other_speeds(table, times, folder):
+    """Write so many copies of a table's speech, each as other speakers, and return their rows."""
+    import pandas as pd
+    import soundfile
+    import soxr
+
+    rows = []
+    for number, row in enumerate(pd.read_csv(table, dtype=str).to_dict("records")):
+        samples, rate = soundfile.read(table.parent / row["file"], dtype="float32")
+        for copy, speed in enumerate(np.linspace(1, 0.8, times)):
+            made = soxr.resample(samples, rate * speed, 16_000)
+            soundfile.write(folder / (name := f"{copy}-{number}.flac"), np.clip(made, -1, 1), 16_000)
+            rows.append(row | {"file": name, "speaker": f"{copy}-{row['speaker']}", "seconds": len(made) / 16_000})
+    return pd.DataFrame(rows).sort_values("speaker", kind="stable")
+
+
 class Labelled:
     """From TABLE:ATTRIBUTE, where the table has the columns file, speaker and that attribute."""
 

@@ -13,10 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-import soundfile
-import soxr
+from common import at_other_speeds
 
 
 def timed(*words: object) -> float:
@@ -24,17 +21,6 @@ def timed(*words: object) -> float:
     done = subprocess.run([sys.executable, "-m", "voxmine.app", *map(str, words)], stdout=subprocess.PIPE, check=True)
     print(done.stdout.decode(), file=sys.stderr)
     return time.perf_counter() - start
-
-
-def copies(table: Path, times: int, folder: Path) -> pd.DataFrame:
-    rows = []
-    for number, row in enumerate(pd.read_csv(table, dtype=str).to_dict("records")):
-        samples, rate = soundfile.read(table.parent / row["file"], dtype="float32")
-        for copy, speed in enumerate(np.linspace(1, 0.8, times)):
-            made = soxr.resample(samples, rate * speed, 16_000)
-            soundfile.write(folder / (name := f"{copy}-{number}.flac"), np.clip(made, -1, 1), 16_000)
-            rows.append(row | {"file": name, "speaker": f"{copy}-{row['speaker']}", "seconds": len(made) / 16_000})
-    return pd.DataFrame(rows).sort_values("speaker", kind="stable")
 
 
 def main() -> None:
@@ -47,7 +33,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := given.folder or Path(scratch)).mkdir(exist_ok=True)
         rows, corpus, name = (
-            copies(given.table, given.times, folder),
+            at_other_speeds(given.table, given.times, folder),
             folder / "corpus",
             given.attribute.partition(":")[0],
         )

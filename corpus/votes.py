@@ -43,9 +43,13 @@ class Vote:
 
 def append_votes(store: Store, votes: Iterable[Vote]) -> None:
     """The votes are on the disk, all or none, when this returns."""
-    now = datetime.datetime.now(datetime.UTC)
-    if rows := [asdict(vote) | {"time": now} for vote in votes]:
+    if rows := _stamped(votes):
         write_votes(store, _new_name(), pa.Table.from_pylist(rows, VOTES))
+
+
+def _stamped(votes: Iterable[Vote]) -> list[dict[str, Any]]:
+    now = datetime.datetime.now(datetime.UTC)
+    return [asdict(vote) | {"time": now} for vote in votes]
 
 
 def write_votes(store: Store, name: str, votes: pa.Table) -> None:
@@ -80,7 +84,7 @@ class Journal:
 
     def append(self, vote: Vote) -> None:
         """It is on the disk when this returns."""
-        self._waiting.append(row := asdict(vote) | {"time": datetime.datetime.now(datetime.UTC)})
+        self._waiting.append(row := _stamped([vote])[0])
         with self._lock:
             if row not in (rows := self._waiting[:]):
                 return

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..corpus.markdown import markdown_table
+from ..corpus.printing import markdown_table
 from .declare import Contour, FeatureSet
 from .descriptors import DESCRIPTORS
 from .functionals import FUNCTIONALS

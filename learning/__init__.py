@@ -1,40 +1,6 @@
 """Arrays and votes in, labels out: models, selection, consensus and certification."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..corpus.lazy import exports
-
-if TYPE_CHECKING:
-    from .classic import KNN, Bayes, Forest
-    from .decoders import load_decoder
-    from .markov import HMM
-    from .multitarget import ChainEnsemble, OracleTargets, RelevanceEnsemble, SingleTarget
-    from .networks import LSTM, MLP, EndToEnd
-    from .svm import SVM
-
-__all__ = [
-    "HMM",
-    "KNN",
-    "LSTM",
-    "MLP",
-    "SVM",
-    "Bayes",
-    "ChainEnsemble",
-    "EndToEnd",
-    "Forest",
-    "OracleTargets",
-    "RelevanceEnsemble",
-    "SingleTarget",
-    "load_decoder",
-]
-__getattr__ = exports(
-    __name__,
-    {
-        "multitarget": ["ChainEnsemble", "OracleTargets", "RelevanceEnsemble", "SingleTarget"],
-        "svm": ["SVM"],
-        "classic": ["KNN", "Bayes", "Forest"],
-        "decoders": ["load_decoder"],
-        "markov": ["HMM"],
-        "networks": ["LSTM", "MLP", "EndToEnd"],
-    },
-)
+# The names in __init__.pyi are imported on first use, so that a command loads only what it runs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

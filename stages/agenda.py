@@ -1,8 +1,8 @@
 """What there is to ask people, read from the corpus: each attribute's queue, known answers and earlier answers."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,11 @@ class Clip(NamedTuple):
     start: int
     end: int
     copies: tuple[Copy, ...]
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> "Clip":
+        """From the catalogue's `clip_id`, `recording_id`, `start`, `end` and `copies`."""
+        return cls._make([*row[:4], copies_in(row[4])])
 
 
 class Subject(NamedTuple):
@@ -130,11 +135,7 @@ def _clips(catalogue: Catalogue, numbers: np.ndarray, owners: np.ndarray) -> dic
     """Those with these numbers, and their owners, whose ids are the subjects' keys."""
     numbers = numbers.astype(int)
     catalogue.offer("wanted", pa.table({"number": np.union1d(numbers, owners[numbers])}))
-    return {number: Clip(*place, _copies(copies)) for number, *place, copies in catalogue.rows(_CLIPS)}  # type: ignore[call-arg]
-
-
-def _copies(copies: Iterable[tuple]) -> tuple[Copy, ...]:
-    return copies_in(copies)
+    return {number: Clip.of(row) for number, *row in catalogue.rows(_CLIPS)}
 
 
 def _range(evidence: Evidence) -> tuple[float, float]:

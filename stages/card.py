@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..corpus.activity import duration
 from ..corpus.attributes import Attribute
 from ..corpus.export import MARK
-from ..corpus.markdown import markdown_table
+from ..corpus.printing import markdown_table
 from ..learning.crowd import Crowd
 from .certificates import Certificate
 from .rows import Shape

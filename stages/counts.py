@@ -33,9 +33,9 @@ class Counts:
     attributes: dict[str, Tally]
 
     @classmethod
-    def of(cls, catalogue: Catalogue) -> "Counts":
+    def of(cls, catalogue: Catalogue, *, labels: bool = True) -> "Counts":
         hours = dict(zip(("harvested", "measured", "speech"), catalogue.rows(_HOURS)[0], strict=True))
-        tallies = {attribute.name: tally(Evidence(catalogue, attribute)) for attribute in attributes_in_use(catalogue)}
+        tallies = {each.name: tally(Evidence(catalogue, each)) for each in attributes_in_use(catalogue) if labels}
         return cls(hours, list(dict.fromkeys(harvest_problems(catalogue) + extract_problems(catalogue))), tallies)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..corpus.layout import aligned
+from ..corpus.printing import aligned
 
 CLEAN = "clean"
 _LEGEND = (

@@ -16,7 +16,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError
 from ..corpus.extras import require_extra
-from ..corpus.layout import aligned
+from ..corpus.printing import aligned
 from ..corpus.settings import changed
 from ..corpus.store import Location
 from ..features.codebooks import SIZE

@@ -11,7 +11,6 @@ from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import AudioError
 from ..corpus.places import Places
-from ..corpus.recordings import copies_in
 from ..features.threads import in_order
 from ..learning.space import Scale
 from .agenda import Clip
@@ -53,7 +52,7 @@ def map_voices(catalogue: Catalogue, *, audio: bool) -> VoiceMap | None:
 
     catalogue.offer("mapped", pa.table({"number": numbers}))
     rows = catalogue.rows(_CLIPS)
-    clips = [Clip(*place, copies_in(copies)) for _, *place, copies in rows]  # type: ignore[call-arg]
+    clips = [Clip.of(row) for _, *row in rows]
     starts = np.array([clip.start for clip in clips])
 
     def sound(index: int) -> dict[int, str]:

@@ -9,7 +9,6 @@ from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
-from ..corpus.recordings import copies_in
 from ..corpus.store import Location
 from .agenda import Clip
 from .certificates import audit_reason
@@ -47,7 +46,7 @@ def questions(corpus: Location, *, label_studio: Location | None = None) -> str:
             "No question is waiting: all are answered, the budget is spent, or answers no longer help. "
             "`voxmine grow` queues the next, up to its --budget; a recorded oracle is dropped by --oracle ''."
         )
-    clips = {Clip(*place, copies_in(copies)): asked for *place, copies, asked in rows}  # type: ignore[call-arg]
+    clips = {Clip.of(row): asked for *row, asked in rows}
     if label_studio:
         names = {clip: [a.name for a in attributes if a.key in asked] for clip, asked in clips.items()}
         count = write_tasks(Path(label_studio).absolute(), names, classes, catalogue.corpus.settings.extract.channel)

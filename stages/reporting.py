@@ -53,7 +53,7 @@ def report(corpus: Location, out: Location | None = None, *, audio: bool = True)
     if not name.lower().endswith((".html", ".htm")):
         raise VoxmineError(f"The report is HTML, so {out} would mislead. End its name in .html.")
     with Catalogue(opened) as catalogue:
-        counts = Counts.of(catalogue)
+        counts = Counts.of(catalogue, labels=False)
         examples = {problem.reason: f"{problem.item}: {problem.detail}" for problem in reversed(counts.problems)}
         dropped = [(reason, count, examples[reason]) for reason, count in by_reason(counts.problems).items()]
         dropped += [

@@ -1,5 +1,6 @@
 """`run`: every stage in turn."""
 
+import inspect
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,21 +28,7 @@ log = logging.getLogger(__name__)
 
 _OPTIONS = {
     "harvest": (*SOURCE_OPTIONS, "retry"),
-    "extract": (
-        "sets",
-        "segment",
-        "speech_threshold",
-        "longest",
-        "enhance",
-        "descriptors",
-        "pitch_range",
-        "channel",
-        "keep_reposts",
-        "guess_speakers",
-        "speaker_model",
-        "encoder",
-        "retry",
-    ),
+    "extract": tuple(inspect.signature(extract).parameters.keys() - {"corpus", "bags", "engine"}),
     "codebook": tuple(name for name in Bagging.__struct_fields__ if name != "seed"),
     "grow": tuple(name for name in Grow.__struct_fields__ if name != "sets"),
     "export": ("audio",),

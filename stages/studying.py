@@ -85,9 +85,9 @@ def _held_together(catalogue: Catalogue, layout: Layout, labelled: np.ndarray) -
         if len(np.unique(groups[labelled])) > 1:
             return groups
     if len(np.unique(layout.speaker[layout.order])) > 1:
-        log.warning(
-            "All trusted labels are of one speaker, so a decoder's confidence is calibrated on that voice alone and "
-            "may be too high for the others. Label some clips of theirs."
+        raise VoxmineError(
+            "All trusted labels are of one speaker or recording, so nothing shows how sure a decoder can be of the "
+            "others. Label some clips of theirs, or use --model gp."
         )
     return np.arange(catalogue.count)
 

@@ -16,8 +16,8 @@ from ..corpus.attributes import Attribute
 from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
-from ..corpus.layout import aligned
 from ..corpus.places import Places
+from ..corpus.printing import aligned
 from ..corpus.settings import NOISE_LEVELS, Extract, enhancements
 from ..corpus.store import Location, Store
 from ..features.cutting import LONGEST

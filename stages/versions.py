@@ -9,7 +9,7 @@ import msgspec
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError, listed
-from ..corpus.layout import aligned
+from ..corpus.printing import aligned
 from ..corpus.settings import Codebook, Extract, Grow, changed
 from ..corpus.store import Location, Store
 from .courses import OF_A_MODEL

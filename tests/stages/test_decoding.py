@@ -162,7 +162,7 @@ def test_a_model_that_does_not_suit_gets_a_message(labelled, tmp_path):
     assert "hmm" not in (labelled / "voxmine.toml").read_text()
 
 
-def test_labels_of_one_speaker_get_a_warning_about_the_confidence(corpus, truth, tmp_path, caplog):
+def test_labels_of_one_speaker_cannot_calibrate_a_decoder_for_others(corpus, truth, tmp_path):
     stages.import_labels(corpus, write_table(tmp_path / "labels.csv", truth[:12][["file", "emotion"]]))
-    stages.predict(corpus, truth.file.iloc[20], model="knn")
-    assert "may be too high for the others" in caplog.text
+    with pytest.raises(VoxmineError, match="of one speaker"):
+        stages.predict(corpus, truth.file.iloc[20], model="knn")

@@ -1,4 +1,4 @@
-"""Tables as text for a terminal."""
+"""Tables as text: for a terminal, and in Markdown."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,3 +10,7 @@ def aligned(rows: Iterable[Sequence[str]]) -> str:
         "  ".join(cell.rjust(widths[i]) if i else cell.ljust(widths[0]) for i, cell in enumerate(row)).rstrip()
         for row in table
     )
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in (header, ["---"] * len(header), *rows))

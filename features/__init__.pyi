@@ -1,0 +1,11 @@
+from .bag_transformer import BagOfWords as BagOfWords
+from .declare import FeatureSet as FeatureSet
+from .declare import contour as contour
+from .declare import summaries as summaries
+from .descriptors import Descriptor as Descriptor
+from .extraction import extract as extract
+from .functionals import Functional as Functional
+from .pitch import PitchRange as PitchRange
+from .plotting import plot as plot
+from .sets import feature_set as feature_set
+from .transformer import FeatureExtractor as FeatureExtractor

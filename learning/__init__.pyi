@@ -1,0 +1,13 @@
+from .classic import KNN as KNN
+from .classic import Bayes as Bayes
+from .classic import Forest as Forest
+from .decoders import load_decoder as load_decoder
+from .markov import HMM as HMM
+from .multitarget import ChainEnsemble as ChainEnsemble
+from .multitarget import OracleTargets as OracleTargets
+from .multitarget import RelevanceEnsemble as RelevanceEnsemble
+from .multitarget import SingleTarget as SingleTarget
+from .networks import LSTM as LSTM
+from .networks import MLP as MLP
+from .networks import EndToEnd as EndToEnd
+from .svm import SVM as SVM
