@@ -10,7 +10,7 @@ import itertools
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -24,7 +24,7 @@ from .errors import VoxmineError, damaged_shard
 from .recordings import stored_path
 from .settings import Source
 from .tables import is_table
-from .votes import FLAGS, UNDONE, journal
+from .votes import FLAGS, UNDONE, Vote, append_votes, journal
 
 Result = TypeVar("Result")
 
@@ -169,7 +169,8 @@ class Catalogue:
             pa.Table.from_pylist([_source_row(*pair) for pair in enumerate(corpus.settings.sources)], _SOURCES),
         )
         self.offer("home", pa.table({"root": [stored_path(str(corpus.store))]}))
-        self.reread_votes()
+        self._votes = journal(corpus.store)
+        self.offer("votes", self._votes)
         self.offer_table("items", "items", schemas.ITEMS)
         self.offer_table("listings", "listings", schemas.LISTINGS)
         self.offer_table("every_file", "files", schemas.FILES)
@@ -205,8 +206,10 @@ class Catalogue:
         if isinstance(error, RuntimeError | duckdb.InterruptException) and "nterrupted" in str(error):
             raise KeyboardInterrupt from None
 
-    def reread_votes(self) -> None:
-        self.offer("votes", journal(self.corpus.store))
+    def add_votes(self, votes: Iterable[Vote]) -> None:
+        """To the journal and to the queries. What others have added meanwhile stays unseen."""
+        self._votes = pa.concat_tables([self._votes, append_votes(self.corpus.store, votes)])
+        self.offer("votes", self._votes)
 
     def offer(self, name: str, rows: Any) -> None:
         """Let queries read an Arrow table or data set, or a DataFrame, under `name`."""

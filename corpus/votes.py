@@ -41,10 +41,11 @@ class Vote:
     confidence: float = 1.0
 
 
-def append_votes(store: Store, votes: Iterable[Vote]) -> None:
-    """The votes are on the disk, all or none, when this returns."""
-    if rows := _stamped(votes):
-        write_votes(store, _new_name(), pa.Table.from_pylist(rows, VOTES))
+def append_votes(store: Store, votes: Iterable[Vote]) -> pa.Table:
+    """The votes are on the disk, all or none, when this returns their rows."""
+    if len(rows := pa.Table.from_pylist(_stamped(votes), VOTES)):
+        write_votes(store, _new_name(), rows)
+    return rows
 
 
 def _stamped(votes: Iterable[Vote]) -> list[dict[str, Any]]:

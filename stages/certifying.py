@@ -41,7 +41,8 @@ class Certified:
     queued: int
 
     def __str__(self) -> str:
-        lines = [f"{self.name}: {self.certificate or 'Nothing is certified at this precision.'}"]
+        nothing = "Nothing is certified " + ("yet." if self.needed else "at this precision.")
+        lines = [f"{self.name}: {self.certificate or nothing}"]
         lines += [f"The earlier certificate still holds. {self.earlier}"] * bool(self.earlier)
         lines.append(f"{self.audits:,} audit answers so far, for {self.labels:,} model labels.")
         goal = "the next, looser threshold" if self.certificate else "the strictest threshold"

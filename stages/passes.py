@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..corpus import schemas
 from ..corpus.catalogue import Catalogue
 from ..corpus.settings import OWN_MODEL, Grow
-from ..corpus.votes import Vote, append_votes
+from ..corpus.votes import Vote
 from ..learning.loop import Learner, ask_in_rounds, next_questions
 from ..learning.selection import STRATEGIES
 from .certificates import certificate_of
@@ -63,7 +63,6 @@ class Pass:
         """
         left, large = max(self.settings.budget - self.spent, 0), len(self.layout.order) > WHOLE_UP_TO
         taken = self._ask(min(left, _A_PASS) if large else left) if self.oracle and left else 0
-        self.catalogue.reread_votes()
         more, own, outdated = large and 0 < taken < left, self.settings.model == OWN_MODEL, []
         for course, lesson in zip(self.courses, self.lessons, strict=True):
             course.reread()
@@ -159,7 +158,7 @@ class Pass:
                 progress.advance(len(votes) - taken)
                 taken = len(votes)
                 self._plot(learner)
-        append_votes(self.corpus.store, votes)  # all or none, so that after a kill the same questions are asked
+        self.catalogue.add_votes(votes)  # all or none, so that after a kill the same questions are asked
         for learner in self.learners if taken < budget else ():
             log.info("Stopped asking about %s: %s", learner.attribute.name, learner.why_stop(self.settings.target))
         return taken

@@ -14,6 +14,7 @@ from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.votes import journal
 from voxmine.stages import lessons, passes, pooling
 from voxmine.stages.demonstrating import synthesise
+from voxmine.stages.passes import Pass
 
 BOTH = ["emotion", "gender"]
 
@@ -139,6 +140,21 @@ def test_people_answer_the_queue_even_while_a_job_holds_the_corpus(corpus, truth
     with pytest.raises(VoxmineError, match="No question is waiting"):
         stages.questions(corpus)
     assert (stages.grow(corpus).questions, right(rows_of(corpus), truth, "emotion") > 0.6) == (0, True)
+
+
+def test_answers_that_come_while_a_model_is_fitted_are_learnt_by_the_next(corpus, truth, tmp_path, monkeypatch):
+    def run_late(self, *more, run=Pass.run):
+        answer_the_queue(corpus, truth, tmp_path / "q.csv")
+        return run(self, *more)
+
+    stages.grow(corpus, attributes=["emotion"], budget=8)
+    answer_the_queue(corpus, truth, tmp_path / "q.csv")
+    stages.grow(corpus, budget=16)
+    with monkeypatch.context() as patch:
+        patch.setattr(Pass, "run", run_late)
+        stages.grow(corpus, seed=1)
+    assert stages.grow(corpus).questions == 0
+    assert stages.history(corpus).versions[-1].models["emotion"][1] == 16
 
 
 def test_answers_follow_clips_that_are_cut_anew(corpus, oracle):
