@@ -23,6 +23,7 @@ from ..corpus.store import Location
 from ..corpus.votes import Journal
 from ..learning.panel import Rules
 from .agenda import Agenda, read_agenda
+from .certifying import resume_audit
 from .desk import Desk
 from .evidence import attributes_in_use, declare_all
 from .growing import retrain
@@ -96,7 +97,7 @@ class _Trainer:
         self._pool.shutdown()
 
     def _run(self) -> None:
-        learnt = -1
+        learnt = audited = -1
         seen: tuple | None = None
         while not self._stop.wait(_REST * (seen is not None)):
             try:
@@ -108,6 +109,8 @@ class _Trainer:
                     audits = [topic.audit for topic in self.desk.agenda.topics.values() if topic.audit]
                     self.desk.renew(functools.partial(self._call, functools.partial(self.read, audits=audits)))
                     seen = now
+                if audited != (changes := self.desk.changes) and self._audit():
+                    audited = changes
             except BrokenProcessPool:  # another command has taken the corpus over
                 self._pool, seen = _pool(), ()
                 self._stop.wait(_REST)
@@ -127,6 +130,15 @@ class _Trainer:
         except VoxmineError as error:
             self._warn(f"The model cannot be retrained: {error}")
         return True
+
+    def _audit(self) -> bool:
+        """Take on each audit whose questions are all answered. False if that must be tried again."""
+        topics = [topic for topic in self.desk.agenda.topics.values() if topic.audit]
+        with contextlib.suppress(BusyError):
+            for topic in (topic for topic in topics if not topic.panel.queue):
+                log.info("%s", self._call(resume_audit, str(self.corpus), topic.audit))
+            return not any(topic.panel.queue for topic in topics)
+        return False
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._pool.submit(function, *arguments).result()

@@ -1,5 +1,6 @@
 """`certify`: audit the model's labels blind and at random, and find the confidence above which a precision holds."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from ..corpus import schemas
 from ..corpus.attributes import column_key
 from ..corpus.catalogue import Catalogue
-from ..corpus.corpus import writing
+from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, unknown
 from ..corpus.store import Location
 from ..corpus.votes import append_votes
@@ -21,6 +22,7 @@ from .oracle import Oracle
 from .tallies import GROW_FIRST, stored_model
 
 BUDGET = 200
+_QUEUE = "questions/audit"
 _QUEUE_AT_LEAST = 10
 
 
@@ -53,7 +55,7 @@ class Certified:
         if self.needed:
             lines.append(f"About {self.needed:,} more answers should pass {goal}.")
         if self.queued:
-            lines.append(f"{self.queued:,} questions wait in `voxmine annotate`; then run certify again.")
+            lines.append(f"{self.queued:,} questions wait in `voxmine annotate`, which takes the audit from here.")
         return "\n".join(lines)
 
 
@@ -80,9 +82,16 @@ def certify(
         result = audit(auditor.confidence, auditor.order, precision, auditor.check)
         certificate = None if result.threshold is None else auditor.certify(precision, result)
         earlier = None if certificate else certificate_of(evidence)[0]
-        queued = auditor.queue(result) if result.needed and not answerer else 0
+        queued = auditor.queue(result, precision) if result.needed and not answerer else 0
     counts = len(auditor.clips), auditor.spent, auditor.unconfirmed
     return Certified(chosen.name, certificate, earlier, *counts, result.needed, queued)
+
+
+def resume_audit(corpus: Location, reason: str) -> Certified | None:
+    """With the options that queued its last questions, which have that `reason`."""
+    opened = Corpus(corpus)
+    headers = map(opened.store.read_header, reversed(opened.log.shards(_QUEUE)))
+    return next((certify(corpus, **header[reason]) for header in headers if reason in header), None)
 
 
 class _Auditor:
@@ -133,7 +142,7 @@ class _Auditor:
         save_certificate(self.catalogue.corpus, self.attribute, certificate, [self.ids.take(covered), answers])
         return certificate
 
-    def queue(self, result: Audit) -> int:
+    def queue(self, result: Audit, precision: float) -> int:
         """Earlier questions stay in the table, which is how their answers are known for audits whenever they come."""
         waiting = pd.Series(result.queue, self.owners[result.queue])
         waiting = waiting[~waiting.index.duplicated() & ~waiting.index.isin(self.answers)].to_numpy()
@@ -148,7 +157,9 @@ class _Auditor:
             for n, index in enumerate(waiting[:count])
         ]
         corpus = self.catalogue.corpus
-        corpus.log.commit(corpus.store.write_shard("questions/audit", schemas.QUESTIONS, rows))
+        options = {"attribute": self.attribute.key, "precision": precision, "budget": self.budget}
+        schema = schemas.QUESTIONS.with_metadata({"header": json.dumps({self.reason: options})})
+        corpus.log.commit(corpus.store.write_shard(_QUEUE, schema, rows))
         return len(rows)
 
 

@@ -108,7 +108,7 @@ class Desk:
             if self.spent >= self.budget and not any(t.panel.fixed or t.audit for t in self.agenda.topics.values()):
                 return f"The budget of {self.budget:,} answers is spent. Start voxmine annotate with a larger --budget."
             if any(topic.audit for topic in self.agenda.topics.values()):
-                return "The audit has no question left for you. Once all are answered, run voxmine certify again."
+                return "The audit has no question for you now. If it needs more, they come here in a moment."
             return "No question is waiting for you: all are answered, or someone else has them."
 
     def _topics(self, rater: str) -> list[Topic]:

@@ -253,8 +253,8 @@ def test_the_model_follows_the_answers_within_the_budget_and_is_audited_blind(co
         rater.post(
             "answer", question=question["id"], value=ears(rater.post("audio", question=question["id"]).content).emotion
         )
-        until(lambda: not rater.answer(ears))
-        assert stages.certify(corpus, attribute="emotion", precision=0.5).certificate
+        until(lambda: not rater.answer(ears) and Corpus(corpus).log.shards("certificates"))
+    assert stages.certify(corpus, attribute="emotion", precision=0.5).certificate
     assert Corpus(corpus).log.shards("models") == model
 
 
@@ -265,7 +265,7 @@ def test_an_answered_audit_keeps_its_model_until_it_is_certified(corpus, voices,
         while not isinstance(question := desk.ask("a"), str):
             desk.answer("a", question.id, "sad")
         until(lambda before=desk.agenda: desk.agenda is not before)
-        assert (desk.answered["a"] >= queued > 0, "certify again" in desk.ask("a")) == (True, True)
+        assert (desk.answered["a"] >= queued > 0, "The audit has no question" in desk.ask("a")) == (True, True)
     with pytest.raises(VoxmineError, match="nothing to label"), stages.open_desk(corpus):
         pass
 
