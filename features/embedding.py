@@ -1,13 +1,12 @@
 """A user's own speaker embedding model, in ONNX."""
 
-from typing import Any
-
 import numpy as np
 
 from ..corpus.audio import RATE
 from ..corpus.errors import VoxmineError
 from .frames import F32, HOP
 from .jit import Matrix, Vector
+from .runtime import load_onnx
 from .timbre import triangles
 
 _BANDS, _FRAME = 80, 400
@@ -29,22 +28,12 @@ def filter_banks(samples: Vector) -> Matrix:
     return bands - bands.mean(axis=0)
 
 
-def _load(model: bytes) -> Any:
-    """An ONNX model on one thread. The defaults fail in a job that is bound to some of the CPUs."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # errors are raised, and need not be printed too
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
 class Embedder:
     """Raises `VoxmineError` if the model does not fit. Of several outputs, one with "emb" in its name is preferred."""
 
     def __init__(self, model: bytes) -> None:
         try:
-            self._session = _load(model)
+            self._session = load_onnx(model)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise _unfit(f"cannot be loaded ({str(error).strip()})") from None
         inputs, outputs = self._session.get_inputs(), [output.name for output in self._session.get_outputs()]

@@ -4,11 +4,11 @@ Each row has a scale of its own, so its result does not depend on the other rows
 """
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from .frames import F32
 from .jit import Bytes, IndexMatrix, Matrix, Vector, kernel
+from .runtime import load_onnx
 
 _ZERO = 128
 _HEAVIEST = 63  # of a weight: without VNNI, x86 adds two products in 16 bits
@@ -36,9 +36,7 @@ class Product:
             [numpy_helper.from_array(value, name) for name, value in constants.items()],
         )
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
-        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._session = load_onnx(model.SerializeToString(), arena=False)
 
     def __call__(self, rows: Matrix) -> Matrix:
         out, at_once = np.empty((len(rows), len(self._bias)), F32), _CELLS // len(self._bias) + 1
