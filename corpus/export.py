@@ -50,16 +50,16 @@ def write_part(store: Store, name: str, rows: pa.Table, schema: pa.Schema, audio
     """One file of the data set. `audio` has a cell for each of `rows`, and is drawn a row group at a time."""
     plain = [field.name for field in schema if field.type != AUDIO and field.type != pa.float32()]
     options = {"use_dictionary": plain, "write_statistics": plain, "compression": dict.fromkeys(plain, "snappy")}
-    row_bytes = rows.get_total_buffer_size() / len(rows)
+    fitting = max(1, int(_GROUP_BYTES * len(rows) / rows.get_total_buffer_size()))
     with (
         store.create(name) as file,
         pq.ParquetWriter(file, schema, write_page_index=audio is not None, **options) as writer,
     ):
         if audio is None:
-            writer.write_table(rows.select(schema.names), row_group_size=max(1, int(_GROUP_BYTES / row_bytes)))
+            writer.write_table(rows.select(schema.names), row_group_size=fitting)
             return
         first, most = 0, max(_GROUP_ROWS, len(schema) // 5)  # a wide file needs long groups, or it is all footer
-        for cells in _groups(audio, most):
+        for cells in _groups(audio, min(most, fitting)):
             group = rows.slice(first, len(cells)).append_column("audio", pa.array(cells, AUDIO))
             writer.write_table(group.select(schema.names))
             first += len(cells)
