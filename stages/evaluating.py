@@ -12,7 +12,7 @@ import pandas as pd
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading, writing
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, listed
 from ..corpus.splits import Components
 from ..corpus.store import Location
 from ..learning.decoders import DECODERS
@@ -96,6 +96,7 @@ def evaluate(
                 "Import labels, or grow some with answers."
             )
         study = Study(catalogue, layout, evidences, seed, MOST_TAGS)
+        _name_unlearnt_classes(study)
         schemes = isinstance(decoders[0], SVM) and not (table or labels or tests or noises)
         copies = training_copies(len(study.clips), noises, seed) if noises else []
         outcomes = study.run("evaluate", candidates, engine, copies=copies, tests=tests, labels=labels, schemes=schemes)
@@ -152,6 +153,18 @@ def _testable(evidence: Evidence, layout: Layout, speakers: np.ndarray, numbers:
         raise VoxmineError(f"{problem}. {remedy}.")
     log.warning("%s, so it is left out", problem)
     return False
+
+
+def _name_unlearnt_classes(study: Study) -> None:
+    for subject in (each for each in study.subjects if isinstance(each.target, Classes)):
+        folds = pd.Series(study.folds).groupby(subject.values).nunique()
+        if lone := folds.index[folds == 1].tolist():
+            log.warning(
+                "%s: only one fold's speakers have %s. A model that is tested on such a class has never met it, "
+                "which lowers the UAR. Label it for more speakers, or merge it with another.",
+                subject.attribute.name,
+                listed(lone),
+            )
 
 
 def _results(study: Study, subject: Subject, outcome: Outcome, candidate: Candidate) -> dict[str, dict[str, Any]]:
