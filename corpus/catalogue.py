@@ -270,3 +270,8 @@ class Catalogue:
     def count(self) -> int:
         """The number of clips. Each has a `number` below it, in the order of their sources."""
         return int(self.rows("SELECT count(*) FROM clips")[0][0])
+
+    @property
+    def speakers(self) -> int:
+        """The number of those that are known."""
+        return int(self.rows("SELECT count(DISTINCT speaker) FROM clips")[0][0])

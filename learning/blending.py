@@ -87,7 +87,7 @@ class Blend:
 
     def counted(self, ballots: Ballots) -> Ballots:
         ballots = ballots.only(self.heeded[ballots.voter] > 0)
-        return ballots.renamed(self.outcomes.names, self.outcomes.places(ballots.names))
+        return self.outcomes.placed(ballots)
 
     def parted(self, ballots: Ballots) -> tuple[Ballots, np.ndarray]:
         """The votes with their parts. A shared one is repeated for the background, which it speaks as much for."""
@@ -135,7 +135,7 @@ class Blender:
         outcomes = Outcomes.of(target, self.values.tolist()).widened(target, values)
         heeded, background = np.ones(len(ballots.authors), bool), self.attribute.background
         if first:
-            placed = ballots.renamed(outcomes.names, outcomes.places(ballots.names))
+            placed = outcomes.placed(ballots)
             chances = outcomes.agreeing(_settled(outcomes, outcomes.chances(first), labels))
             heeded = credible(placed, chances, np.isin(np.arange(len(chances)), rows))
         none, voice = np.zeros(0), None
@@ -188,7 +188,7 @@ def _settled(outcomes: Outcomes, chances: np.ndarray, labels: Mapping[int, str])
 
 def _accuracies(outcomes: Outcomes, ballots: Ballots, chances: np.ndarray) -> np.ndarray:
     """The share of each voter's votes that is expected to be right."""
-    ballots, voters = ballots.renamed(outcomes.names, outcomes.places(ballots.names)), len(ballots.authors)
+    ballots, voters = outcomes.placed(ballots), len(ballots.authors)
     right = outcomes.agreeing(chances)[ballots.row, ballots.outcome]
     cast = np.bincount(ballots.voter, ballots.times, voters)
     return np.bincount(ballots.voter, ballots.times * right, voters) / np.where(cast > 0, cast, np.nan)

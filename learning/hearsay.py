@@ -63,7 +63,7 @@ def fit_hearsay(pool: Pool, ballots: Ballots, target: Target, background: str | 
     if background and isinstance(target, Classes) and ballots.shared[ballots.voter].any():
         ballots, sure = _witnessed(pool, ballots, target, background)
     outcomes = Outcomes.of(target, np.array(ballots.names, object)[ballots.outcome].tolist())
-    ballots = ballots.renamed(outcomes.names, outcomes.places(ballots.names))
+    ballots = outcomes.placed(ballots)
     weights = ballots.weights() / ballots.share * ballots.parts(np.ones(len(ballots.authors)))
     worth = np.minimum(np.bincount(ballots.row, weights, len(pool.points)), 1)
     rows = np.flatnonzero(worth)

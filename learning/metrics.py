@@ -6,6 +6,7 @@ import numpy as np
 
 Measure = Callable[..., float]
 _RESAMPLES = 1000
+_BINS = 10
 
 
 def uar(expected: np.ndarray, got: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -45,7 +46,7 @@ def equal_error_rate(negatives: np.ndarray, positives: np.ndarray) -> float:
     return float(np.maximum(1 - alarms, misses).min())
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """Expected calibration error over equally wide bins."""
-    which = np.minimum((confidence * bins).astype(int), bins - 1)
+    which = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return float(np.abs(np.bincount(which, confidence - right)).sum() / len(confidence))

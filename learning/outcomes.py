@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.special
 
+from .ballots import Ballots
 from .targets import COVERAGE, Classes, Guesses, Numbers, Target
 
 _MOST = 120  # numbers or tag sets
@@ -36,10 +37,14 @@ class Outcomes:
     def places(self, values: Sequence[str]) -> np.ndarray:
         """The index of each value, or -1; for a number, of the nearest."""
         if isinstance(self.target, Numbers):
-            numbers, order = np.array(self.names, float), np.argsort(np.array(self.names, float))
+            order = np.argsort(numbers := np.array(self.names, float))
             return order[((numbers[order][1:] + numbers[order][:-1]) / 2).searchsorted(np.array(values, float))]
         places = {name: place for place, name in enumerate(self.names)}
         return np.array([places.get(value, -1) for value in values], int)
+
+    def placed(self, ballots: Ballots) -> Ballots:
+        """With each vote's outcome among these, or left out if it is not."""
+        return ballots.renamed(self.names, self.places(ballots.names))
 
     def agreeing(self, chances: np.ndarray) -> np.ndarray:
         """[row, outcome]: the chance that each outcome would count as right."""
@@ -78,7 +83,7 @@ class Outcomes:
         values, confidence = np.array(self.names, object)[best], right[np.arange(len(best)), best]
         if not isinstance(self.target, Numbers):
             return Guesses(values, confidence, -confidence)
-        numbers, order = np.array(self.names, float), np.argsort(np.array(self.names, float))
+        order = np.argsort(numbers := np.array(self.names, float))
         below = np.cumsum(chances[:, order], axis=1) / chances.sum(axis=1, keepdims=True)
         low, high = (numbers[order][np.argmax(below >= (1 + side * COVERAGE) / 2, axis=1)] for side in (-1, 1))
         return Guesses(values, confidence, None, np.minimum(low, numbers[best]), np.maximum(high, numbers[best]))

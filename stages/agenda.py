@@ -16,10 +16,9 @@ from ..corpus.recordings import Copy, copies_in
 from ..corpus.store import Location
 from ..learning.consensus import IMPORTED
 from ..learning.panel import Listening, Panel, Rules
-from .certificates import audit_reason, certificate_of
+from .certificates import certificate_of, current_audit
 from .evidence import AUDIT, Evidence, answers_spent
 from .listening import test_clips
-from .tallies import stored_model
 
 SPARE = "random"  # the reason for a question that stands in while the model's queue is empty
 _SPARES, _KNOWN = 2000, 200
@@ -99,7 +98,7 @@ def read_agenda(
 def _topic(evidence: Evidence, rules: Rules, test: int, audits: Collection[str]) -> Topic:
     attribute, catalogue, owners = evidence.attribute, evidence.catalogue, evidence.owners
     labels, cast, rng = evidence.grown().labels, evidence.cast, np.random.default_rng()
-    reason = audit_reason(stored_model(catalogue.corpus, attribute) or "")
+    reason = current_audit(catalogue.corpus, attribute)
     taken = np.isin(owners, owners[cast.number[cast.kind.isin(["answer", "flag"])]]) | labels.trusted | labels.tied
     queue = catalogue.query(_QUESTIONS, attribute.key, reason).to_pandas()
     audited = bool((queue.reason == reason).any()) or certificate_of(evidence)[0] is not None

@@ -42,6 +42,11 @@ def audit_reason(model: str) -> str:
     return AUDIT + schemas.digest(model)
 
 
+def current_audit(corpus: Corpus, attribute: Attribute) -> str:
+    """The reason that an audit of the stored model has."""
+    return audit_reason(stored_model(corpus, attribute) or "")
+
+
 def save_certificate(corpus: Corpus, attribute: Attribute, certificate: Certificate, covered: list[Any]) -> None:
     """`covered` holds two columns: the clips' ids, and the answers that the audit relied on."""
     table, schema = f"certificates/{attribute.key}", _COVERED.with_metadata({"header": json.dumps(asdict(certificate))})

@@ -4,6 +4,7 @@ import collections
 from dataclasses import dataclass
 from typing import Any
 
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.store import Store
@@ -12,7 +13,7 @@ from .problems import Problem, extract_problems, harvest_problems
 from .tallies import Tally, tally
 
 # A recording's length is its header's until all of it has been decoded. Downloads count before they are listed.
-_HOURS = """
+_HOURS = f"""
 WITH known AS (
     SELECT recording_id, bool_and(p.part_id NOT NULL) AS measured,
            coalesce(max(seconds) FILTER (coalesce(start, 0) = 0 AND "end" IS NULL), max(claimed_seconds)) AS seconds
@@ -20,7 +21,7 @@ WITH known AS (
     UNION ALL SELECT recording_id, false, max(seconds) FROM items ANTI JOIN entries USING (recording_id)
     WHERE kept NOT NULL AND source NOT IN (SELECT source FROM entries) GROUP BY 1)
 SELECT coalesce(sum(seconds), 0) / 3600, coalesce(sum(seconds) FILTER (measured), 0) / 3600,
-       (SELECT coalesce(sum("end" - start), 0) / 16000 / 3600 FROM clips) FROM known
+       (SELECT coalesce(sum("end" - start), 0) / {RATE} / 3600 FROM clips) FROM known
 """
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import tomlkit
 
 from ..corpus.attributes import RESERVED, WELL_KNOWN, column_key
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
@@ -32,8 +33,8 @@ MOST_CLIPS, MOST_UPLOADERS, MOST_TERMS = 4000, 600, 2000
 _A_RECORDING = 4  # clips
 _ENOUGH_UPLOADERS = 8  # with fewer, even a term that all of them bear out could be chance
 _SHOWN = 3
-_CLIPS = """
-SELECT source, start / 16000 AS start, "end" / 16000 AS "end", clip_id, speaker_key AS speaker
+_CLIPS = f"""
+SELECT source, start / {RATE} AS start, "end" / {RATE} AS "end", clip_id, speaker_key AS speaker
 FROM clips SEMI JOIN drawn USING (number) ORDER BY number
 """
 _FOUND = f"""

@@ -119,9 +119,8 @@ def _evaluations(
     for candidate, outcome in zip(candidates, outcomes, strict=True):
         results = dict[str, dict[str, Any]]()
         for subject, evidence in zip(study.subjects, evidences, strict=True):
-            chosen = evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")
             facts = {"model": candidate.model, "sets": list(candidate.sets), "seconds": round(outcome.seconds, 1)}
-            facts |= {"actively_chosen": bool(chosen.any())} | more
+            facts |= {"actively_chosen": evidence.actively_chosen} | more
             if subject.targets and (candidate.decoder.takes_numbers or subject.attribute.kind != "number"):
                 every = [outcome, *(replace(outcome, scores=scores) for scores in outcome.tests)]
                 under = [_results(study, subject, each, candidate) for each in every]

@@ -125,6 +125,11 @@ class Evidence:
         )
         self.votes, self.partial = votes[~partial], votes[partial]
 
+    @property
+    def actively_chosen(self) -> bool:
+        """Whether a model picked some of the answered clips, so that they are no fair sample."""
+        return bool((self.votes.answer & self.votes.reason.str.match("coverage|margin|audit")).any())
+
     @functools.cached_property
     def owners(self) -> np.ndarray:
         speaker = self.attribute.level == "speaker"

@@ -12,6 +12,7 @@ import msgspec
 
 from ..corpus import schemas
 from ..corpus.activity import AUDIO, duration
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import VoxmineError, counted
@@ -117,7 +118,7 @@ def extract(
         opened.replace_table("problems", opened.store.write_shard("problems", schemas.PROBLEMS, rows))
         with Catalogue(opened) as catalogue:
             problems, extracted = extract_problems(catalogue), catalogue.count
-            seconds = catalogue.rows('SELECT coalesce(sum("end" - start), 0) / 16000 FROM clips')[0][0]
+            seconds = catalogue.rows(f'SELECT coalesce(sum("end" - start), 0) / {RATE} FROM clips')[0][0]
     name_problems(problems if any(outcome.shards or outcome.problems for outcome in outcomes) else [])
     if bags and (BAGS in settings.sets or (settings.descriptors and opened.log.shards(codebook_table(opened)))):
         from .bagging import codebook
@@ -205,7 +206,7 @@ def _plan(catalogue: Catalogue, recipe: Recipe) -> tuple[Job, Iterator[Recording
                    FROM entries ANTI JOIN parts USING (part_id) WHERE current) GROUP BY 1)
         FULL JOIN
             (SELECT recording_id, list((clip_id, start, "end") ORDER BY number) AS clips,
-                    sum("end" - start) / 16000 AS cut
+                    sum("end" - start) / {RATE} AS cut
              FROM clips WHERE {lacking} GROUP BY 1) USING (recording_id)
         FULL JOIN (SELECT DISTINCT recording_id FROM cut WHERE NOT ({fingerprinted})) USING (recording_id)
         JOIN copies USING (recording_id) ANTI JOIN aside USING (recording_id)""")

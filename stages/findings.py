@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..corpus.attributes import Attribute
+from ..corpus.audio import RATE
 from ..learning.metrics import ccc, mae, uar
 from .certificates import Certificate, certificate_of
 from .evidence import Evidence
@@ -16,11 +17,11 @@ from .rating import Standing
 from .tallies import Tally, model_facts, tally
 
 _MOST_CLASSES, _MOST_GROUPS, _LEAST = 16, 8, 5  # shown; and the labels that a subgroup or a bin needs
-_CONDITIONS = """
+_CONDITIONS = f"""
 SELECT origin AS source, CASE WHEN snr < 15 THEN 'under 15 dB' WHEN snr < 30 THEN '15 to 30 dB' WHEN snr >= 30
        THEN 'over 30 dB' END AS "signal to noise",
-       CASE WHEN "end" - start < 32000 THEN 'under 2 s' WHEN "end" - start < 80000 THEN '2 to 5 s' ELSE 'over 5 s' END
-       AS length, speaker NOT NULL AS named
+       CASE WHEN "end" - start < {2 * RATE} THEN 'under 2 s' WHEN "end" - start < {5 * RATE} THEN '2 to 5 s'
+       ELSE 'over 5 s' END AS length, speaker NOT NULL AS named
 FROM clips SEMI JOIN tested USING (number) ORDER BY number
 """
 
@@ -88,5 +89,4 @@ def _accuracy(evidence: Evidence, traits: Mapping[str, np.ndarray]) -> Accuracy 
         groups = rows.right.groupby(np.asarray(column, object)).agg(["size", "mean"]).query(f"size >= {_LEAST}")
         if len(groups) > 1:
             subgroups[name] = list(groups.nlargest(_MOST_GROUPS, "size").itertuples(name=None))
-    chosen = bool((evidence.votes.answer & evidence.votes.reason.str.match("coverage|margin|audit")).any())
-    return Accuracy(len(rows), measures, confusion, calibration, subgroups, known, chosen)
+    return Accuracy(len(rows), measures, confusion, calibration, subgroups, known, evidence.actively_chosen)

@@ -103,7 +103,7 @@ def measure(recipe: Recipe, recordings: Sequence[Recording]) -> Outcome:
                             outcome.clips += 1
             except AudioError as error:
                 if error.reason in _PASSING or not recording.parts:
-                    outcome.problems.append(Problem(error.item, error.reason, error.detail))
+                    outcome.problems.append(Problem.of(error))
                 else:
                     parts += [failed(part, recording.id, error) for part in recording.parts]
     outcome.shards += [shard for writer in writers.values() for shard in writer.shards]

@@ -55,6 +55,10 @@ class Problem(NamedTuple):
     reason: str
     detail: str
 
+    @classmethod
+    def of(cls, error: AudioError) -> "Problem":
+        return cls(error.item, error.reason, error.detail)
+
     def __str__(self) -> str:
         return f"{self.item}: {self.reason} ({self.detail})"
 
@@ -79,7 +83,7 @@ def changed_since(catalogue: "Catalogue") -> list[Problem]:
             if not any(copy.stored for copy in copies_in(copies)):
                 intact(recording, copies_in(copies))
         except AudioError as error:
-            problems.append(Problem(error.item, error.reason, error.detail))
+            problems.append(Problem.of(error))
     return problems
 
 

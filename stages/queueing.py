@@ -11,11 +11,10 @@ from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
 from ..corpus.store import Location
 from .agenda import Clip
-from .certificates import audit_reason
+from .certificates import current_audit
 from .evidence import Evidence, attributes_in_use
 from .importing import BLANK
 from .label_studio import write_tasks
-from .tallies import stored_model
 
 _OPEN = """
 SELECT clip_id, any_value(recording_id), any_value(c.start), any_value(c."end"), any_value(copies),
@@ -37,7 +36,7 @@ def questions(corpus: Location, *, label_studio: Location | None = None) -> str:
     with Catalogue(Corpus(corpus)) as catalogue:
         catalogue.offer_table("questions", "questions", schemas.QUESTIONS)
         attributes = attributes_in_use(catalogue)
-        current = [audit_reason(stored_model(catalogue.corpus, attribute) or "") for attribute in attributes]
+        current = [current_audit(catalogue.corpus, attribute) for attribute in attributes]
         rows = catalogue.rows(_OPEN, ["", *current])
         wanted = [a for a in attributes if label_studio and any(a.key in row[-1] for row in rows)]
         classes = {attribute: Evidence(catalogue, attribute).vocabulary.classes for attribute in wanted}

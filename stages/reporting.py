@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..corpus.activity import duration
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
@@ -25,9 +26,9 @@ from .robustness import charts_of
 from .versions import history
 
 _SHOWN, _COLOURS = 12, 9  # sources and licences; classes on the map
-_HOURS = """
-SELECT CASE WHEN place > {most} THEN 'others' ELSE name END, sum(clips), sum(seconds) FROM (
-    SELECT coalesce({column}, 'not stated') AS name, count(*) AS clips, sum("end" - start) / 16000 AS seconds,
+_HOURS = f"""
+SELECT CASE WHEN place > {{most}} THEN 'others' ELSE name END, sum(clips), sum(seconds) FROM (
+    SELECT coalesce({{column}}, 'not stated') AS name, count(*) AS clips, sum("end" - start) / {RATE} AS seconds,
            row_number() OVER (ORDER BY seconds DESC, name) AS place FROM clips GROUP BY 1
 ) GROUP BY 1 ORDER BY min(place)
 """
@@ -67,7 +68,7 @@ def report(corpus: Location, out: Location | None = None, *, audio: bool = True)
             "today": datetime.date.today().isoformat(),
             "hours": counts.hours,
             "clips": catalogue.count,
-            "speakers": catalogue.rows("SELECT count(DISTINCT speaker) FROM clips")[0][0],
+            "speakers": catalogue.speakers,
             "answers": answers_spent(catalogue),
             "sources": catalogue.rows(_HOURS.format(column="origin", most=_SHOWN)),
             "licences": catalogue.rows(_HOURS.format(column="licence", most=_SHOWN)),

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.attributes import Attribute, column_key
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.errors import VoxmineError, unknown
 from ..corpus.splits import SPLITS
@@ -21,29 +22,30 @@ KEY = "pseudonyms.key"
 _NAMING = ("source", "start", "end", "credit", "text", "text_origin")  # columns that lead back to the audio
 _IDS = ("clip_id", "recording_id", "speaker")
 
-_CLIPS = """
+_CLIPS = f"""
 CREATE VIEW described AS
-SELECT number, "end" - start AS samples, clip_id, recording_id, source, start / 16000 AS start, "end" / 16000 AS "end",
+SELECT number, "end" - start AS samples, clip_id, recording_id, source,
+       start / {RATE} AS start, "end" / {RATE} AS "end",
        coalesce(speaker, voice) AS speaker, split, licence, credit, text, text_origin,
        speaker IS NULL AND voice NOT NULL AS speaker_guessed,
        CASE WHEN speaker IS NULL THEN voice_confidence END AS speaker_confidence,
-       several AS several_speakers, snr, clipping, bandwidth{altered}
+       several AS several_speakers, snr, clipping, bandwidth{{altered}}
 FROM clips JOIN chosen USING (number) LEFT JOIN texts USING (clip_id)
 LEFT JOIN (SELECT clip_id, altered FROM screened) USING (clip_id)
 """
 # A pause is the gap before a clip. Reposted clips are speech too, and a speaker's pauses lie within their turns.
-_PAUSES = """
+_PAUSES = f"""
 CREATE TABLE gaps AS
 SELECT clip_id, CASE WHEN $1 OR lag(who) OVER before IS NOT DISTINCT FROM who THEN
-       nullif(greatest(start - max("end") OVER (before ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0), 0) / 16000
-       END AS pause
+       nullif(greatest(start - max("end") OVER (before ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0), 0)
+       / {RATE} END AS pause
 FROM (SELECT DISTINCT clip_id, c.recording_id, c.start, c."end", coalesce(k.speaker, k.voice) AS who
       FROM cut c SEMI JOIN (FROM entries WHERE current) USING (part_id) LEFT JOIN clips k USING (clip_id))
 WINDOW before AS (PARTITION BY recording_id ORDER BY start, "end")
 """
-_SUMMARY = """
+_SUMMARY = f"""
 any_value(split) AS split, agreed(coalesce(licence, '')).nullif('') AS licence,
-string_agg(DISTINCT credit, '; ' ORDER BY credit) AS credit, count(*) AS clips, sum(samples) / 16000 AS speech_seconds,
+string_agg(DISTINCT credit, '; ' ORDER BY credit) AS credit, count(*) AS clips, sum(samples) / {RATE} AS speech_seconds,
 count(pause) AS pauses, avg(pause) AS pause_mean, median(pause) AS pause_median, stddev_pop(pause) AS pause_deviation,
 max(pause) AS pause_longest, coalesce(sum(pause), 0) / (coalesce(sum(pause), 0) + speech_seconds) AS pause_share,
 60 * pauses * (1 - pause_share) / speech_seconds AS pauses_a_minute, median(snr) AS snr, avg(clipping) AS clipping,

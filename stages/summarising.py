@@ -80,7 +80,7 @@ def status(corpus: Location) -> Status:
             SELECT count(DISTINCT path) FILTER (NOT gone), count(DISTINCT recording_id),
                    count(DISTINCT recording_id) FILTER (part_id NOT IN (SELECT part_id FROM parts))
             FROM entries WHERE current""")[0]
-        counts, speakers = Counts.of(catalogue), catalogue.rows("SELECT count(DISTINCT speaker) FROM clips")[0][0]
+        counts, speakers = Counts.of(catalogue), catalogue.speakers
         sets = {
             name: int(Places.of(catalogue, features_table(opened, name)).present.sum())
             for name in extracted_sets(opened)

@@ -84,7 +84,7 @@ def spans_of(
                     with enhanced(Span(audio.samples, start, end), enhance) as span:
                         yield span
         except AudioError as error:
-            problems.append(Problem(error.item, error.reason, error.detail))
+            problems.append(Problem.of(error))
 
 
 def store_model(store: Store, folder: Path) -> str:
