@@ -13,7 +13,7 @@ _LEAST = 0.03, 8  # a cluster's share of the rows, and its rows
 
 
 def clusters_of(voices: np.ndarray, seed: int) -> list[np.ndarray]:
-    """The rows of each cluster, the most typical first; the largest cluster first. None if all are one."""
+    """The rows of each cluster, the most typical first; the largest cluster first. Empty if all are one."""
     if len(voices) < 2 * _LEAST[1] or not voices.std(axis=0).any():
         return []
     axes = principal(voices.astype(float), min(_AXES, len(voices) // _LEAST[1]))
