@@ -186,4 +186,5 @@ def retrain(corpus: Location, attributes: Sequence[Attribute], budget: int) -> N
         settings = msgspec.structs.replace(opened.settings.grow, oracle=None, budget=budget)
         layout = Layout(catalogue, learning_sets(opened, settings.sets, attributes))
         courses = [Course(catalogue, attribute, layout, settings, None) for attribute in attributes]
+        keep_version(catalogue, new=False)  # a version for every few answers would soon push out all others
         Pass(catalogue, layout, courses, settings, None, None).run(_LIVE_QUEUE, live=True)

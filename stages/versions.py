@@ -85,14 +85,16 @@ def _kept(shard: str) -> str:
     return shard.replace("tables/", "tables/history/", 1)
 
 
-def keep_version(catalogue: Catalogue) -> None:
-    """Of the models in force, if they are new; or else add to their version what they have labelled since."""
+def keep_version(catalogue: Catalogue, *, new: bool = True) -> None:
+    """Of the models in force, if they are `new`; or else add to their version what they have labelled since."""
     corpus, settings = catalogue.corpus, catalogue.corpus.settings
     versions, shards = _versions(corpus), [shard for table in OF_A_MODEL for shard in corpus.log.shards(table)]
     if same := _in_force(corpus, versions):
         if {*(shards := shards + versions[same].of("codebooks"))} == {*versions[same].shards}:
             return
         version = msgspec.structs.replace(versions[same], shards=shards)
+    elif not new:
+        return
     else:
         facts = {attribute: each for attribute in settings.attributes if (each := model_facts(corpus, attribute))}
         if not (facts := {attribute: each for attribute, each in facts.items() if is_usable(corpus, each)}):

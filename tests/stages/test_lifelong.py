@@ -7,6 +7,7 @@ from voxmine import stages
 from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 from voxmine.stages.genes import Design, choices, founders
+from voxmine.stages.growing import retrain
 
 LABELS = ["clip_id", "emotion", "emotion_confidence", "emotion_origin"]
 
@@ -110,3 +111,13 @@ def test_a_part_of_compare_is_declared_so_that_extraction_gives_the_columns_that
         extract(voices / "00-00.flac", features=each) for each in ("compare", declared_set(name, declaration))
     )
     assert (0 < part.shape[1] < 4000, whole.iloc[:, list(design.columns)].equals(part)) == (True, True)
+
+
+def test_a_certificate_comes_back_after_the_labelling_page_has_replaced_its_model(corpus, truth, voices, tmp_path):
+    stages.grow(corpus, attributes=["emotion"], oracle=voices / "truth.csv", budget=24)
+    stages.certify(corpus, attribute="emotion", precision=0.3, oracle=voices / "truth.csv", budget=20)
+    certificates = Corpus(corpus).log.shards("certificates")
+    stages.import_labels(corpus, write_table(tmp_path / "t.csv", truth[:4][["file", "emotion"]]))
+    retrain(corpus, Corpus(corpus).settings.attributes, 24)
+    stages.rollback(corpus)
+    assert Corpus(corpus).log.shards("certificates") == certificates != []
