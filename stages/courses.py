@@ -106,11 +106,11 @@ class Course:
 
     @property
     def held(self) -> bool:
-        """The user wants the model kept, and its features are still there."""
+        """The user wants the models kept as they are, and this one, if there is one, still has its features."""
         facts, corpus = self.facts, self.catalogue.corpus
-        return (
-            bool(self.settings.hold and facts) and is_usable(corpus, facts) and {*facts["sets"]} <= {*self.layout.sets}
-        )
+        if not (self.settings.hold and self.attribute.guess and corpus.log.shards("models")):
+            return False
+        return not facts or (is_usable(corpus, facts) and {*facts["sets"]} <= {*self.layout.sets})
 
     @property
     def asking(self) -> str:

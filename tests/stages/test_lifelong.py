@@ -121,3 +121,11 @@ def test_a_certificate_comes_back_after_the_labelling_page_has_replaced_its_mode
     retrain(corpus, Corpus(corpus).settings.attributes, 24)
     stages.rollback(corpus)
     assert Corpus(corpus).log.shards("certificates") == certificates != []
+
+
+def test_a_rollback_to_before_an_attribute_had_a_model_stays_there(corpus, truth, tmp_path):
+    stages.import_labels(corpus, write_table(tmp_path / "t.csv", truth[:48][["file", "emotion", "gender"]]))
+    stages.grow(corpus, attributes=["emotion"])
+    stages.grow(corpus, attributes=["emotion", "gender"])
+    assert stages.rollback(corpus).current == 1
+    assert [each.unlabelled for each in stages.grow(corpus, hold=False).attributes] == [0, 0]
