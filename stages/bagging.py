@@ -101,15 +101,16 @@ def _train_if_needed(
     }
     earlier = next(iter(corpus.log.shards(codebook_table(corpus))), None)
     old = store.read_header(earlier) if earlier else {}
+    retold = settings.text and texts_have_changed(catalogue)
     fitting = (
         old.get("classes") == facts["classes"]
         and np.all(np.multiply(old["sizes"], _OUTGROWN) >= facts["sizes"])
-        and not (settings.text and texts_have_changed(catalogue))
+        and not retold
     )
     moving = not settings.per_class and settings.method in ("kmeans", "em")
-    due = fitting and moving and len(clips) >= _GROWN * old["count"]
+    due = fitting and moving and len(clips) >= _GROWN * old.get("count", len(clips))
     updating = earlier and (due or (update and (old["clips"] != facts["clips"] or not fitting)))
-    if (fitting and not updating) or (earlier and corpus.settings.grow.hold and not (update or settings.text)):
+    if (fitting and not updating) or (earlier and corpus.settings.grow.hold and not (update or retold)):
         return False
     with surveying(corpus, places, settings, engine) as surveyor:
         parts = {name: surveyor.drawn(draw) for name, draw in draws.items()}

@@ -129,3 +129,15 @@ def test_a_rollback_to_before_an_attribute_had_a_model_stays_there(corpus, truth
     stages.grow(corpus, attributes=["emotion", "gender"])
     assert stages.rollback(corpus).current == 1
     assert [each.unlabelled for each in stages.grow(corpus, hold=False).attributes] == [0, 0]
+
+
+def test_a_hold_keeps_a_codebook_that_counts_text_when_the_clips_double(truth, tmp_path):
+    def bagged(count):
+        stages.harvest(corpus, write_table(tmp_path / "t.csv", truth[:count][["file", "emotion"]].assign(text="a b")))
+        stages.extract(corpus, bags=False)
+        return stages.codebook(corpus, size=4, text=True)
+
+    corpus = tmp_path / "c"
+    bagged(4)
+    stages.grow(corpus, hold=True)
+    assert not bagged(8).trained
