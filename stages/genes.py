@@ -53,7 +53,8 @@ def founders(genes: Mapping[str, Sequence[Any]]) -> Iterator[Genes]:
     plain, words = {name: each[0] for name, each in genes.items()}, min(genes["words"], key=lambda n: abs(n - 1000))
     every = {name: True for name in genes if name.startswith("set ")}
     wide = dict.fromkeys(every, False) | {f"set {WIDE}": True}
-    for changes in (every | {"words": words}, wide, every, {"words": words}, wide | {"model": "svm"}, {}):
+    svm = {"model": "svm"} if "svm" in genes["model"] else {}
+    for changes in (every | {"words": words}, wide, every, {"words": words}, wide | svm, {}):
         yield plain | changes
 
 

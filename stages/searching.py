@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..corpus import schemas
 from ..corpus.errors import VoxmineError
+from ..corpus.settings import OWN_MODEL
 from ..corpus.store import table_of
 from ..learning.contest import mean_figure
 from ..learning.splitting import speaker_folds
@@ -23,6 +24,7 @@ from .folding import Outcome, Task, run_task
 from .genes import Design, Genes, choices, founders
 from .progress import Progress
 from .studying import Study
+from .tallies import model_facts
 
 _POPULATION, _FOLDS = 10, 3
 _REPEATS = 300  # designs in a row that have been tried, after which there is nothing new to find
@@ -38,6 +40,8 @@ class Search:
         if stale := [shard for shard in self.corpus.log.shards("trials") if table_of(shard) != self.table]:
             self.corpus.log.commit(remove=stale)
         genes, rows = choices(pantry.sets, words=pantry.words), self.corpus.read(self.table, _TRIALS).to_pylist()
+        if any((model_facts(self.corpus, each) or {}).get("rules") for each in self.corpus.settings.attributes):
+            genes["model"] = (OWN_MODEL,)  # no other learns from weak votes, so the labels that rest on them would go
         self._space: dict[str, Any] = {
             name: optuna.distributions.CategoricalDistribution(each) for name, each in genes.items()
         }
@@ -50,7 +54,7 @@ class Search:
         for row in rows:
             chosen = json.loads(row["genes"])
             if not all(value in genes[name] for name, value in chosen.items()):
-                continue  # a network, on a machine that had PyTorch
+                continue  # a network, on a machine that had PyTorch; or a decoder, before there were weak votes
             if row["judged"]:
                 self.judged.add(Design.of(chosen))
             else:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import soundfile
@@ -141,3 +143,18 @@ def test_a_hold_keeps_a_codebook_that_counts_text_when_the_clips_double(truth, t
     bagged(4)
     stages.grow(corpus, hold=True)
     assert not bagged(8).trained
+
+
+def test_evolve_tries_no_model_that_would_drop_the_labels_of_weak_votes(truth, few_designs, tmp_path, monkeypatch):
+    rows = truth.groupby("speaker").head(6)
+    table = write_table(tmp_path / "t.csv", rows[["file", "speaker", "emotion"]].assign(title=rows.gender))
+    stages.harvest(corpus := tmp_path / "c", table)
+    stages.extract(corpus)
+    with (corpus / "voxmine.toml").open("a") as file:
+        for value in ("male", "female"):
+            file.write(f'[[rules]]\nattribute = "gender"\nvalue = "{value}"\nwords = ["{value}"]\nfields = ["title"]\n')
+    stages.grow(corpus)
+    monkeypatch.setattr("voxmine.stages.designs.WIDE", "egemaps")
+    stages.evolve(corpus, dry_run=True)
+    tried = [Corpus(corpus).store.read_shard(shard)["genes"] for shard in Corpus(corpus).log.shards("trials")]
+    assert {json.loads(genes)["model"] for each in tried for genes in each.to_pylist()} == {"gp"}
