@@ -118,9 +118,8 @@ def evolve(
     figures = {
         name: {"champion": mean_figure(standing[name]), "challenger": mean_figure(results[name])} for name in standing
     }
-    verdict = (
-        "It is promoted; `voxmine models rollback` undoes that." if promoted else "It wins, and would be promoted."
-    )
+    undoing = "; `voxmine models rollback` undoes that" * bool(opened.log.shards("versions"))
+    verdict = f"It is promoted{undoing}." if promoted else "It wins, and would be promoted."
     seen, others = (len(np.unique(study.groups[side])) for side in (~unseen, unseen))
     title = f"{champion.model} on {' + '.join(champion.sets) or 'audio'}"
     return Evolution(
