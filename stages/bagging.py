@@ -108,7 +108,7 @@ def _train_if_needed(
         and not retold
     )
     moving = not settings.per_class and settings.method in ("kmeans", "em")
-    due = fitting and moving and len(clips) >= _GROWN * old.get("count", len(clips))
+    due = fitting and moving and len(clips) >= _GROWN * old["count"]
     updating = earlier and (due or (update and (old["clips"] != facts["clips"] or not fitting)))
     if (fitting and not updating) or (earlier and corpus.settings.grow.hold and not (update or retold)):
         return False

@@ -19,11 +19,11 @@ from ..corpus.texts import make_texts
 from .applying import Gauge
 from .compacting import compact
 from .conditions import Condition
-from .engine import Engine, run_job
+from .engine import Engine
 from .measuring import Outcome, committed, extractor_of, schema_of, write_frames, write_values
 from .problems import name_problems
 from .sets import SetSpec, features_table
-from .visiting import Visit, plan_visits, spans_of
+from .visiting import Visit, plan_visits, run_visits, spans_of
 
 _COST_A_SECOND = 6e-3  # seconds of one core, for each condition
 
@@ -74,7 +74,7 @@ def measure_copies(catalogue: Catalogue, copies: Copies, engine: Engine | None) 
     needs = [path for condition in tables for path in condition.needs]
     job, visits = plan_visits(catalogue, "copies", "number IN (FROM copied)", _COST_A_SECOND * len(tables), needs=needs)
     work = functools.partial(_measure, gauge, copies.frames, corpus.settings.extract, tables, todo, texts)
-    problems = committed(corpus, run_job(engine, job, work, visits, weight=lambda visit: visit.seconds)).problems
+    problems = committed(corpus, run_visits(engine, job, work, visits)).problems
     compact(corpus, kept, engine)
     name_problems(dict.fromkeys(problems), "they have no copies")
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..corpus import schemas
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
 from ..corpus.errors import counted, listed
@@ -75,8 +76,8 @@ def _drift(catalogue: Catalogue, name: str, new: np.ndarray) -> Drift:
     corpus, rng = catalogue.corpus, np.random.default_rng(0)
     clips = np.sort(np.concatenate([rng.permutation(np.flatnonzero(side))[:_EACH] for side in (new, ~new)]))
     catalogue.offer("drawn", pa.table({"number": clips}))
-    table = catalogue.query("""
-        SELECT snr, clipping, bandwidth, ("end" - start) / 16000 AS seconds, altered FROM clips
+    table = catalogue.query(f"""
+        SELECT snr, clipping, bandwidth, ("end" - start) / {RATE} AS seconds, altered FROM clips
         LEFT JOIN screened USING (clip_id) SEMI JOIN drawn USING (number) ORDER BY number""").to_pandas()
     for attribute in corpus.settings.attributes:
         labels = Evidence(catalogue, attribute).grown().labels.take(clips)

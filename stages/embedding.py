@@ -9,10 +9,11 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.settings import Extract
 from ..corpus.store import ShardWriter, Store
 from ..features.pretrained import require_whisper
-from .engine import Engine, run_job
+from .engine import Engine
+from .lodging import stored_folder
 from .measuring import Outcome, write_values
 from .sets import WHISPER, features_table
-from .visiting import Visit, plan_visits, spans_of, stored_folder
+from .visiting import Visit, plan_visits, run_visits, spans_of
 
 if TYPE_CHECKING:
     from ..features.encoders import Encoder
@@ -28,7 +29,7 @@ def embed_missing(catalogue: Catalogue, engine: Engine | None) -> Iterator[Outco
         require_whisper()
     settings = corpus.settings.extract
     work = functools.partial(_embed, corpus.store, table, str(settings.encoder), settings)
-    return run_job(engine, job, work, visits, weight=lambda visit: visit.seconds)
+    return run_visits(engine, job, work, visits)
 
 
 def encoder_in(store: Store, name: str) -> "Encoder":

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..corpus import forgotten, schemas
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus
 from ..corpus.export import is_export, remove_export
@@ -32,10 +33,10 @@ CREATE OR REPLACE TABLE unheard AS
         AND sha256('speaker:' || alias) NOT IN (FROM every_mark)
         AND recording_id NOT IN (SELECT recording_id FROM erased WHERE whole));
 """
-_VOTES = """
+_VOTES = f"""
 SELECT number FROM journal v WHERE speaker IN (FROM unheard) OR EXISTS (
     SELECT 1 FROM erased e WHERE e.recording_id = v.recording_id AND (whole OR
-    coalesce(v.start, 0) < coalesce(e."end", 1e9) * 16000 AND coalesce(v."end", 1e15) > coalesce(e.start, 0) * 16000))
+    coalesce(v.start, 0) < coalesce(e."end", 1e9) * {RATE} AND coalesce(v."end", 1e15) > coalesce(e.start, 0) * {RATE}))
 """
 Filter = Callable[[pa.Table], pa.Array]  # which rows go
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..corpus import croissant
 from ..corpus.activity import AUDIO
+from ..corpus.audio import RATE
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
 from ..corpus.errors import VoxmineError, counted, unknown
@@ -180,7 +181,7 @@ def _column_names(sets: dict[str, list[str]], others: Sequence[str]) -> dict[str
 def _counts(catalogue: Catalogue) -> tuple[dict[str, tuple[int, float, int]], int, int, int, dict[str | None, int]]:
     """The first fields of `Contents`."""
     clips = "FROM clips JOIN members USING (number) JOIN chosen USING (number)"
-    sizes = f"SELECT split, count(DISTINCT row_no), sum(samples) / 16000, count(DISTINCT speaker) {clips} GROUP BY 1"
+    sizes = f"SELECT split, count(DISTINCT row_no), sum(samples) / {RATE}, count(DISTINCT speaker) {clips} GROUP BY 1"
     splits = {row[0]: row[1:] for row in sorted(catalogue.rows(sizes), key=lambda row: SPLITS.index(row[0]))}
     unnamed, outlets, guessed = catalogue.rows(
         f"SELECT count(*), count(outlet), count(voice) {clips} WHERE speaker IS NULL OR local"

@@ -29,11 +29,11 @@ from .cutting import DETECTOR, Part
 from .embedding import embed_missing
 from .engine import SLOWEST_DISK, Culprit, Engine, Job, batch_size, run_job
 from .fingerprinting import FINGERPRINTS, fingerprints_table
+from .lodging import store_model
 from .measuring import Outcome, Recipe, Recording, committed, measure
 from .problems import SET_ASIDE, Problem, extract_problems, name_problems
 from .reposts import find_reposts
 from .sets import BAGS, DEFAULT, WHISPER, SetSpec, codebook_table, features_table, measured_sets
-from .visiting import store_model
 
 _COST_A_SECOND, _COST_A_FILE = 3e-3, 2e-3  # seconds of one core
 _SLOWEST, _LEAST_RATE = 30, 16_000  # times that cost; bytes a second

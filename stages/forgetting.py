@@ -82,8 +82,8 @@ class Removed:
             return f"Would remove {what}"
         own = f"\n{self.own_files:,} audio files of your own are not deleted." * bool(self.own_files)
         return (
-            f"Removed {what}.{own}\nModels, codebooks, certificates and the corpus's own export went with them; "
-            "`voxmine run` makes all but the certificates anew. Exports elsewhere are yours to replace."
+            f"Removed {what}.{own}\nModels, codebooks and the corpus's own export went with them; `voxmine run` makes "
+            "those anew. Run `certify` and `screen` again if you had. Exports elsewhere are yours to replace."
         )
 
 

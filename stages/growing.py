@@ -12,7 +12,7 @@ from ..corpus import schemas
 from ..corpus.attributes import Attribute
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import writing
-from ..corpus.errors import VoxmineError, counted
+from ..corpus.errors import VoxmineError, counted, listed
 from ..corpus.rules import with_ruled
 from ..corpus.settings import OWN_MODEL, Grow, changed, model_name
 from ..corpus.store import Location
@@ -41,7 +41,7 @@ class Growth:
     questions: int
 
     def __str__(self) -> str:
-        queued = f"; {self.questions} questions wait in `voxmine annotate`" if self.questions else ""
+        queued = f"; `voxmine annotate` has {counted(self.questions, 'question')}" if self.questions else ""
         lines = [f"{counted(self.answers, 'answer')}, {self.new_answers:,} of them new{queued}"]
         for counts in self.attributes:
             lines += [str(counts), *(f"  {rule}" for rule in counts.rules)]
@@ -123,6 +123,7 @@ def grow(
             more = more and not all(course.settled for course in courses)
         for course in courses:
             _label_later(course, engine)
+            _name_unmet_classes(course)
         keep_version(catalogue)
         tallies = [tally(course.evidence) for course in courses]
         spent, questions = answers_spent(catalogue), len(opened.read("questions/grow", schemas.QUESTIONS))
@@ -164,6 +165,13 @@ def _label_later(course: Course, engine: Engine | None) -> None:
         candidate = Candidate.of(facts["name"], list(facts["sets"]), course.settings.seed, course.settings.smooth)
         shards = decode_all(catalogue, layout, candidate, [(evidence, shard)], [wanted], engine)
     catalogue.corpus.log.commit(shards)
+
+
+def _name_unmet_classes(course: Course) -> None:
+    if course.attribute.kind == "class" and course.facts and not course.weak:
+        met = set(course.evidence.labels().values.tolist())
+        if unmet := [name for name in course.evidence.vocabulary.classes if name not in met]:
+            log.info("%s has no trusted label yet of: %s. The model needs some.", course.attribute.name, listed(unmet))
 
 
 def _check_decoder(catalogue: Catalogue, layout: Layout, settings: Grow, attributes: Sequence[Attribute]) -> list[int]:

@@ -12,17 +12,17 @@ from ..corpus import schemas
 from ..corpus.audio import Span
 from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, writing
-from ..corpus.errors import VoxmineError
+from ..corpus.errors import VoxmineError, counted
 from ..corpus.splits import Components
 from ..corpus.store import Location, Store
 from ..features.degrading import roughened
 from ..features.forging import FORGERIES, forged
 from ..features.traces import HEARD, traces_of
 from .compacting import compact
-from .engine import Engine, run_job
+from .engine import Engine
 from .measuring import Outcome, committed
 from .problems import Problem, name_problems
-from .visiting import Visit, plan_visits, spans_of
+from .visiting import Visit, plan_visits, run_visits, spans_of
 
 ALTERED = "altered"
 _SAMPLE, _LEAST, _OUTGROWN = 600, 20, 4  # clips; a model of a smaller sample is made again at so many times more
@@ -68,7 +68,7 @@ def screen(corpus: Location, *, again: bool = False, engine: Engine | None = Non
         job, visits = plan_visits(catalogue, "screen", "clip_id NOT IN (SELECT clip_id FROM screened)", _COST_A_SECOND)
         (shard,) = opened.log.shards("screens")
         work = functools.partial(_score, opened.store, shard, opened.settings.extract.channel)
-        outcome = committed(opened, run_job(engine, job, work, visits, weight=lambda visit: visit.seconds))
+        outcome = committed(opened, run_visits(engine, job, work, visits))
         compact(opened, ["screened"], engine)
         catalogue.offer_table("screened", "screened", schemas.SCREENED)
         suspect = catalogue.rows("SELECT count(*) FROM screened SEMI JOIN clips USING (clip_id) WHERE altered > 0.5")
@@ -88,15 +88,15 @@ def _learn(catalogue: Catalogue, engine: Engine | None) -> int:
     job, visits = plan_visits(catalogue, "forge", drawn, 5 * _COST_A_SECOND)
     each = int(np.clip(_SAMPLE // 2 // max(catalogue.count, 1), 1, len(FORGERIES)))
     work = functools.partial(_examples, each, corpus.settings.extract.channel)
-    found = run_job(engine, job, work, visits, weight=lambda visit: visit.seconds)
+    found = run_visits(engine, job, work, visits)
     examples = sorted((row for rows in found for row in rows), key=lambda row: row[:3])
     numbers = dict(catalogue.rows(f"SELECT clip_id, number FROM clips WHERE {drawn}"))
     groups = Components.of(catalogue).of_clip[[numbers[clip] for (clip, _), *_ in examples]]
     own = np.array([kind == REAL and not rough for _, kind, rough, _ in examples], bool)
     if own.sum() < _LEAST or len(np.unique(groups)) < 3:
         raise VoxmineError(
-            f"{corpus} has the audio of {own.sum()} clips of half a second or more, by {len(np.unique(groups))} "
-            f"speakers or recordings. Screening needs {_LEAST} clips by three: harvest and extract more."
+            f"{corpus} has the audio of {own.sum()} clips of half a second or more, from "
+            f"{counted(len(np.unique(groups)), 'speaker')}. Screening needs {_LEAST} from three: harvest more."
         )
     ids, kinds, _, values = zip(*examples, strict=True)
     model, scores, errors = learn_screen(np.stack(values), np.array(kinds), own, groups)

@@ -16,11 +16,12 @@ from ..corpus.texts import make_texts, transcript_shards, transcripts_table
 from ..features.pretrained import DEFAULT_MODEL, WHISPER, configuration, find_model
 from ..harvest.languages import is_among, known_language
 from .compacting import compact
-from .engine import Engine, run_job
+from .engine import Engine
+from .lodging import store_model, stored_folder
 from .measuring import Outcome, committed
 from .problems import Problem, name_problems
 from .sets import codebook_table
-from .visiting import Visit, plan_visits, spans_of, store_model, stored_folder
+from .visiting import Visit, plan_visits, run_visits, spans_of
 
 if TYPE_CHECKING:
     from ..features.transcriber import Transcriber
@@ -69,7 +70,7 @@ def transcribe(
         make_texts(catalogue)
         job, visits = plan_visits(catalogue, "transcribe", _LACKING, _COST_A_SECOND, _COST_A_CLIP)
         work = functools.partial(_transcribe, opened.store, table, stored, token, opened.settings.extract.channel)
-        done = committed(opened, run_job(engine, job, work, visits, weight=lambda visit: visit.seconds))
+        done = committed(opened, run_visits(engine, job, work, visits))
         compact(opened, [table], engine)
         make_texts(catalogue)
         with_text = catalogue.rows("SELECT count(text) FROM texts SEMI JOIN clips USING (clip_id)")[0][0]

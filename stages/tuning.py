@@ -29,7 +29,7 @@ from ..learning.standin import GaussianProcess
 from .applying import Gauge
 from .conditions import Condition
 from .copying import Copies, measure_copies
-from .engine import Engine, run_job
+from .engine import Engine
 from .extracting import provide_detector
 from .feeding import Reader, features_for
 from .improving import LEAST_LABELS, Grounds
@@ -38,7 +38,7 @@ from .renewing import renew
 from .sets import features_table
 from .studying import MOST_CLIPS, Study, run_tasks
 from .versions import keep_version
-from .visiting import plan_visits
+from .visiting import plan_visits, run_visits
 
 _THRESHOLDS, _LENGTHS = (0.2, 0.5, 0.8), (3.0, 6.0, 20.0)
 _MOST_RECUT = 1000  # labelled clips
@@ -206,7 +206,7 @@ def _choose_cut(study: Study, settings: Extract, engine: Engine | None) -> tuple
     )
     job, visits = plan_visits(catalogue, "recut", "number IN (FROM tuned)", 0.03)
     work = functools.partial(recut, Gauge.of(catalogue.corpus, study.layout.sets), settings, cuts, parts)
-    done = [each for each in run_job(engine, job, work, visits, weight=lambda visit: visit.seconds) if each.shards]
+    done = [each for each in run_visits(engine, job, work, visits) if each.shards]
     rows, studies, weights = pd.Index(catalogue.ids.take(study.clips)), [], []
     for cut in cuts:
         found = [

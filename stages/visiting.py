@@ -1,28 +1,21 @@
-"""Jobs that go to the audio of clips that are already cut, and the corpus's copy of a pretrained model for them."""
+"""Jobs that go to the audio of clips that are already cut."""
 
-import contextlib
-import hashlib
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
 
 from ..corpus.activity import AUDIO
 from ..corpus.audio import RATE, Span
-from ..corpus.cache import cache_folder
 from ..corpus.catalogue import Catalogue
-from ..corpus.errors import AudioError, VoxmineError
+from ..corpus.errors import AudioError
 from ..corpus.recordings import Copy, copies_in, open_recording
-from ..corpus.store import Store
 from ..features.enhancing import enhanced
-from ..features.pretrained import configuration, model_files, require_whisper
-from .engine import Job
+from .engine import Engine, Job, run_job
 from .problems import Problem
 
+Result = TypeVar("Result")
+
 _A_VISIT = 30 * 60 * RATE  # of a recording, so that a long one is shared out and a kill loses little
-_LAST = "config.json"  # a copy that has it is whole
 
 
 @dataclass(frozen=True)
@@ -57,6 +50,12 @@ def plan_visits(
     return job, visits_of(catalogue, "visited")
 
 
+def run_visits(
+    engine: Engine | None, job: Job, work: Callable[[Sequence[Visit]], Result], visits: Iterable[Visit]
+) -> Iterator[Result]:
+    return run_job(engine, job, work, visits, weight=lambda visit: visit.seconds)
+
+
 def visits_of(catalogue: Catalogue, clips: str) -> Iterator[Visit]:
     """To the `clips` of a table or a subquery."""
     rows = catalogue.stream(f"""
@@ -85,34 +84,3 @@ def spans_of(
                         yield span
         except AudioError as error:
             problems.append(Problem.of(error))
-
-
-def store_model(store: Store, folder: Path) -> str:
-    """Copy a model to where workers can read it without a network. The name that it gets there hashes its files."""
-    files, hashes = sorted(model_files(folder), key=lambda path: path.name == _LAST), hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            hashes.update(hashlib.file_digest(file, "sha256").digest())
-    name = f"models/{configuration(folder, folder)['model_type']}-{hashes.hexdigest()[:12]}"
-    if not store.exists(f"{name}/{_LAST}"):
-        for path in files[:-1]:
-            with path.open("rb") as source, store.create(f"{name}/{path.name}") as target:
-                shutil.copyfileobj(source, target)
-        store.replace(f"{name}/{_LAST}", files[-1].read_bytes())
-    return name
-
-
-def stored_folder(store: Store, name: str) -> Path:
-    """The corpus's copy, or from an object store this machine's copy of that."""
-    require_whisper()
-    if not store.exists(f"{name}/{_LAST}"):
-        raise VoxmineError(f"{store}/{name} has gone. Give that model again, as in `voxmine extract --encoder NAME`.")
-    if store.local:
-        return Path(store.path(name))
-    if not (folder := cache_folder() / name).exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            store.fs.get(store.path(name) + "/", draft := os.path.join(scratch, "model"), recursive=True)  # noqa: PTH118
-            with contextlib.suppress(OSError):  # another worker was first
-                Path(draft).rename(folder)
-    return folder

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -17,13 +18,22 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "features.md", "labels.md", "metadata.md", "models.md", "words.md"])
-def test_the_python_examples_run(page, voices, tmp_path):
+@pytest.mark.parametrize("pages", ["commands export", "features words", "harvesting labels metadata models"])
+def test_the_python_examples_run(pages, voices, tmp_path):
     folder = shutil.copytree(voices, tmp_path / "work")
     shutil.copy(folder / "00-00.flac", folder / "speech.flac")
-    (folder / "example.py").write_text("\n".join(blocks(page, "python")))
-    done = subprocess.run([sys.executable, "example.py"], cwd=folder, capture_output=True, text=True, check=False)
-    assert (bool(blocks(page, "python")), done.returncode) == (True, 0), done.stderr
+    for page in pages.split():
+        (folder / f"{page}.py").write_text("\n".join(blocks(f"{page}.md", "python")))
+    script = "import runpy, sys; [runpy.run_path(f'{page}.py', run_name='__main__') for page in sys.argv[1:]]"
+    offline = {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    options = {"cwd": folder, "capture_output": True, "text": True, "env": os.environ | offline}
+    done = subprocess.run([sys.executable, "-c", script, *pages.split()], check=False, **options)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_page_with_python_is_run():
+    run = " ".join(test_the_python_examples_run.pytestmark[0].args[1]).split()
+    assert sorted(run) == [page.stem for page in PAGES[1:] if blocks(page.name, "python")]
 
 
 def test_the_toml_examples_are_valid():
