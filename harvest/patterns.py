@@ -25,8 +25,9 @@ def compiled(pattern: str) -> re.Pattern[str]:
         if index % 2 == 0:
             pieces.append(re.escape(part))
         else:
-            pieces.append({"*": "[^/]*?", "?": "[^/]"}.get(part) or f"(?P<{next(fields)}>[^/]+?)")
-    return re.compile("(?:^|/)" + "".join(pieces) + "$", re.IGNORECASE)
+            pieces.append({"*": ")(?>[^/]*?", "?": "[^/]"}.get(part) or f")(?>(?P<{next(fields)}>[^/]+?)")
+    # A wildcard is atomic with the text after it: no later fit could do better, and trying all takes exponential time.
+    return re.compile("(?:^|/)(?>" + "".join(pieces) + "$)", re.IGNORECASE)
 
 
 def fields_in(pattern: str | None, path: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Licences, languages, patterns, subtitles and turns."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -156,3 +157,15 @@ def test_a_cue_with_two_voices_is_nobody_s_turn(talk, tmp_path):
     stages.extract(tmp_path / "c")
     rows = rows_of(tmp_path / "c").fillna({"speaker": ""})[["speaker", "several_speakers", "text"]]
     assert rows.to_numpy().tolist() == [["Ann", False, "3 < 4 > 2"], ["", True, "Yes No"]]
+
+
+def test_a_pattern_of_many_fields_soon_gives_up_on_another_name():
+    assert fields_in("".join(f"{{f{n}}}" for n in range(12)) + ".wav", "/" + "a" * 200 + ".mp3") == {}
+
+
+@given(st.text("a_/?*", max_size=4), st.text("a_/?*", max_size=4), st.lists(st.text("a_/", max_size=9), min_size=20))
+def test_a_field_takes_as_little_as_it_can(before, after, paths):
+    plain = f"{before}@{after}".translate(str.maketrans({"?": "[^/]", "*": "[^/]*?", "@": "(?P<x>[^/]+?)"}))
+    for path in paths:
+        found = re.search(f"(?:^|/){plain}$", path)
+        assert fields_in(before + "{x}" + after, path) == (found.groupdict() if found else {})
