@@ -27,6 +27,7 @@ _SPACES = {
     r"purl\.org/dc": "dc:",
     r"google\.com/schemas/play-podcasts": "play:",
 }
+_ENTRIES = ("item", "atom:entry")
 _TRANSCRIPTS = ("json", "vtt", "subrip", "srt")  # best first
 
 
@@ -41,7 +42,8 @@ class Feed:
             channel, base = _channel(data), str(response.url)
             first = channel if first is None else first
             refusal = _blocked(first) or _blocked(channel) or opt_out(response)
-            entries, before = _all(channel, "item", "atom:entry"), len(seen) + len(posts)
+            entries, before = _all(channel, *_ENTRIES), len(seen) + len(posts)
+            channel[:] = [child for child in channel if child.tag not in _ENTRIES]  # each entry searches what is left
             found = [_item(entry, first, location, base, refusal) for entry in entries]
             posts.update(
                 hash("".join(entry.itertext())) for entry, item in zip(entries, found, strict=True) if not item

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 SIDECARS = (".vtt", ".srt", ".rttm")
 _PAUSE, _SHORTEST = 1.0, 0.5  # seconds: a longer pause ends a turn, and a shorter turn is left out
+_MOST_VOICES = 20  # that are named for one span
 # What diarisers and transcribers call people whom they do not know.
 _PLACEHOLDER = re.compile(
     r"(speaker|spk|spkr|s|voice|person|talker|cluster|unknown|host|guest|narrator|caller|interviewe[er]|participant)?"
@@ -120,7 +121,7 @@ def stretches(turns: Sequence[Cue]) -> list[tuple[float, float, frozenset[str]]]
         speaking[name] = speaking.get(name, 0) + step
         if not speaking[name]:
             del speaking[name]
-        if (names := frozenset(speaking)) and end > start:
+        if (names := frozenset(itertools.islice(speaking, _MOST_VOICES))) and end > start:
             joins = spans and spans[-1][2] == names and start - spans[-1][1] <= _PAUSE
             spans.append((spans.pop()[0] if joins else start, end, names))
     return spans
