@@ -32,7 +32,7 @@ ROLES = {
 }
 _UNUSED = ("", "end", "frameindex", "frame_index", "frame", "speaker", "index", "unnamed_0", "index_level_0")
 _HEAD, _HEAD_BYTES = 200, 2**22  # rows, and bytes, that show how a file is laid out
-_NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.I)
+_NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.I)
 _DRESSED = re.compile(r"[-(]?\d+([.,'\s]\d+)*[-)]?")  # as a spreadsheet shows one: refused, and not taken for text
 _CLOCK = r"^(?:(?P<days>\d+) days? )?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?)$"
 _BLANKS = ("", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "--undefined--")
@@ -72,12 +72,14 @@ def read_columns(location: str | os.PathLike[str], mapping: Mapping[str, str]) -
         raise VoxmineError(f"{path} is over {LARGEST // 2**30} GB. Split it, and go on with --codebook and --update.")
     try:
         cells = _cells(path)
-        if not cells.head or len(cells.head[0]) > WIDEST:
+        if cells.head and (width := len(cells.head[0])) > WIDEST:
+            raise VoxmineError(f"{path} has {width:,} columns, and a table of frames up to {WIDEST:,}. Remove some.")
+        if not cells.head:
             raise VoxmineError(f"{path} is not a table of frames: rows of up to {WIDEST:,} numbers. Check the file.")
         return _columns(path, cells, _roles(path, cells, mapping))
     except UnicodeError:
         raise VoxmineError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
-    except (pa.ArrowException, csv.Error) as error:
+    except (pa.ArrowException, csv.Error, OSError, OverflowError) as error:
         if "UTF8" in str(error):
             raise VoxmineError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
         raise VoxmineError(f"{path} cannot be read as frames: {str(error)[:200]}. Mend that.") from None
@@ -88,6 +90,8 @@ def _cells(path: Path) -> _Cells:
         start = file.read(4)
     if start == b"PAR1":
         table = pq.ParquetFile(path)
+        if 4 * table.metadata.num_rows * table.metadata.num_columns > LARGEST:
+            raise VoxmineError(f"{path} is over {LARGEST // 2**30} GB once unpacked. Split it.")
         first = next(table.iter_batches(_HEAD), pa.table({}))
         rows = zip(*(column.to_pylist() for column in first.columns), strict=True)
         head = [["" if cell is None else str(cell) for cell in row] for row in rows]

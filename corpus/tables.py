@@ -1,25 +1,30 @@
 """Tables as people save them: CSV, TSV, XLSX or Parquet, with every cell as text so that `007` stays `007`."""
 
+import collections
 import csv
 import io
 import itertools
 import os
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .attributes import column_key, parse_number
 from .errors import VoxmineError, listed, unknown
-from .text import decode, read_bytes, unquoted
+from .text import decode, read_bytes, read_within, unquoted
 
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods", ".parquet"}
 MEANINGS = ("file", "speaker", "start", "end", "text", "licence", "credit")
 LARGEST = 2**30  # bytes
+MOST_CELLS = 100_000_000
 _KEYS = ("file", "speaker", "clip_id")
 _HEADER_WITHIN = 100  # lines
 _SEPARATORS = ",\t;|"
 Row = tuple[int, list[str]]  # its number as an editor or a spreadsheet shows it, and its cells
+
+csv.field_size_limit(LARGEST)  # the transcript of a long recording is over the default
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,7 @@ def read_table(path: str | os.PathLike[str], mapping: Mapping[str, str] | None =
     """Read a table that has a `file`, `speaker` or `clip_id` column. `mapping` gives other headers our names."""
     path = Path(path).absolute()
     renames = {column_key(theirs): column_key(ours) for ours, theirs in (mapping or {}).items()}
-    if path.is_file() and path.stat().st_size > LARGEST:
-        raise VoxmineError(f"{path} is over {LARGEST // 2**30} GB. Split it into several tables.")
-    data = read_bytes(path)
+    data = read_within(path, LARGEST, "Split it into several tables.")
 
     def key_of(header: str) -> str:
         key = column_key(header)
@@ -95,15 +98,25 @@ def read_table(path: str | os.PathLike[str], mapping: Mapping[str, str] | None =
                     raise unknown(f"column in {path.name}:", min(missing), filter(None, cells))
                 return _table(path, cells, [key_of(cell) for cell in cells], rows, decimal_comma)
     raise VoxmineError(
-        f"{path} has no column named file or speaker; it begins with: {listed(first_line)[:200] or 'nothing'}. "
+        f"{path} has no column named file or speaker in its first {_HEADER_WITHIN} rows; it begins with: "
+        f"{listed(first_line)[:200] or 'nothing'}. "
         "Add a header, or say which column holds the files, as in --column file=path."
     )
 
 
+def check_cells(path: Path, rows: int, columns: int) -> None:
+    if rows * columns > MOST_CELLS:
+        raise VoxmineError(
+            f"{path} has {rows:,} rows of {columns:,} columns, and the limit is {MOST_CELLS:,} cells. "
+            "Split it, or remove columns."
+        )
+
+
 def _table(path: Path, headers: list[str], keys: list[str], rows: Iterator[Row], decimal_comma: bool) -> Table:
-    if twice := [key for i, key in enumerate(keys) if key and key in keys[:i]]:
+    if twice := [key for key, count in collections.Counter(keys).items() if key and count > 1]:
         raise VoxmineError(f"{path.name} has two columns named {twice[0]!r}. Rename or remove one.")
     kept = [(number, cells) for number, cells in rows if any(cells) and cells != headers]
+    check_cells(path, len(kept), sum(map(bool, keys)))
     for number, cells in kept:
         if any(cells[len(keys) :]):
             raise VoxmineError(
@@ -143,12 +156,12 @@ def _readings(path: Path, data: bytes) -> Iterator[tuple[Iterator[Row], bool]]:
 
 
 def workbook_rows(path: Path) -> Iterator[list[list[str]]]:
-    """Each sheet's rows."""
-    return ([cells for _, cells in _numbered(sheet)] for sheet in _sheets(path, read_bytes(path)))
+    """Each sheet's rows, without the empty ones."""
+    return ([cells for _, cells in _numbered(sheet) if cells] for sheet in _sheets(path, read_bytes(path)))
 
 
-def _numbered(rows: Iterable[Iterable[object]], start: int = 1) -> Iterator[Row]:
-    return enumerate(([_text(cell) for cell in row] for row in rows), start)
+def _numbered(rows: Iterable[Sequence[object]], start: int = 1) -> Iterator[Row]:
+    return enumerate((list(map(_text, row)) if row.count("") < len(row) else [] for row in rows), start)
 
 
 def _text(cell: object) -> str:
@@ -159,27 +172,33 @@ def _text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
 
-def _parquet(path: Path, data: bytes) -> Iterator[Iterable[object]]:
+def _parquet(path: Path, data: bytes) -> Iterator[Sequence[object]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(io.BytesIO(data)).read()
-    except (pa.ArrowException, OSError) as error:
+        file = pq.ParquetFile(io.BytesIO(data))
+        plain = (field.name for field in file.schema_arrow if not pa.types.is_struct(field.type))
+        names = [name for name in plain if not name.startswith("__index_level")]
+        check_cells(path, file.metadata.num_rows, len(names))
+        yield names
+        for batch in file.iter_batches(columns=names):
+            yield from zip(*(batch[name].to_pylist() for name in names), strict=True)
+    except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
         raise VoxmineError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
-    names = [f.name for f in table.schema if not pa.types.is_struct(f.type) and not f.name.startswith("__index_level")]
-    yield names
-    yield from zip(*(table[name].to_pylist() for name in names), strict=True)
 
 
-def _sheets(path: Path, data: bytes) -> Iterator[Iterable[Iterable[object]]]:
+def _sheets(path: Path, data: bytes) -> Iterator[Iterable[Sequence[object]]]:
     import python_calamine
 
     try:
+        members = zipfile.ZipFile(io.BytesIO(data)).infolist() if data.startswith(b"PK") else []
+        if sum(member.file_size for member in members) > LARGEST:
+            raise VoxmineError(f"{path} is over {LARGEST // 2**30} GB once unpacked. Split it, or save it as CSV.")
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in book.sheet_names:
             yield book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    except python_calamine.CalamineError as error:
+    except (python_calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise VoxmineError(f"{path} is not a readable workbook ({error}). Save it again as XLSX or CSV.") from None
 
 

@@ -1,6 +1,7 @@
 """Reading text files that people wrote."""
 
 import json
+import math
 import os
 import re
 import tomllib
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .errors import VoxmineError
+
+LARGEST_TEXT = 64 * 2**20  # bytes of settings or subtitles
 
 
 def decode(data: bytes, name: str) -> str:
@@ -20,14 +23,21 @@ def decode(data: bytes, name: str) -> str:
 
 def unquoted(cell: str) -> str:
     """A cell of a file whose quotes are mostly plain characters: only one that is properly quoted loses them."""
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]++|"")*+"', cell) else cell
 
 
 def parse_toml(data: bytes, name: str) -> dict[str, Any]:
+    text = decode(data, name)
     try:
-        return tomllib.loads(decode(data, name))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text, parse_float=_finite)
+    except (ValueError, RecursionError) as error:
         raise VoxmineError(f"{name} is not valid TOML: {error}. Mend that line.") from None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"no setting can be {text}")
+    return number
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -37,5 +47,12 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
         raise VoxmineError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def read_within(path: str | os.PathLike[str], largest: int, remedy: str) -> bytes:
+    if Path(path).is_file() and Path(path).stat().st_size > largest:
+        limit = f"{largest // 2**30} GB" if largest >= 2**30 else f"{largest // 2**20} MB"
+        raise VoxmineError(f"{path} is over {limit}. {remedy}")
+    return read_bytes(path)
+
+
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    return parse_toml(read_bytes(path), os.fspath(path))
+    return parse_toml(read_within(path, LARGEST_TEXT, "Name a file of settings."), os.fspath(path))

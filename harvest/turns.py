@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..corpus.errors import VoxmineError
-from ..corpus.text import read_bytes
+from ..corpus.tables import LARGEST
+from ..corpus.text import LARGEST_TEXT, read_within
 from .cues import Cue, parse_rttm, parse_subtitles
 from .listing import Listing
 
@@ -36,9 +37,13 @@ def read_rttm(location: str) -> dict[str, list[Cue]]:
         raise VoxmineError(f"{location} holds no .rttm file. Name one, or a folder of them.")
     turns: dict[str, list[Cue]] = {}
     for path in paths:
-        for name, cues in parse_rttm(read_bytes(path), str(path)).items():
+        for name, cues in _turns_in(path).items():
             turns.setdefault(name, []).extend(cues)
     return turns
+
+
+def _turns_in(path: Path) -> dict[str, list[Cue]]:
+    return parse_rttm(read_within(path, LARGEST, "Split it into several files."), str(path))
 
 
 class Sidecars:
@@ -95,11 +100,14 @@ def _sidecars_in(folder: Path) -> dict[str, dict[str, Path]]:
 
 
 def _read(path: Path | None) -> list[Cue]:
+    if not path:
+        return []
     try:
-        if path and path.suffix.lower() == ".rttm":
-            turns = parse_rttm(read_bytes(path), str(path))
+        if path.suffix.lower() == ".rttm":
+            turns = _turns_in(path)
             return turns.get(path.stem) or (turns.popitem()[1] if len(turns) == 1 else [])
-        return sorted(parse_subtitles(read_bytes(path), str(path)), key=_start) if path else []
+        data = read_within(path, LARGEST_TEXT, "Give the subtitles of one recording.")
+        return sorted(parse_subtitles(data, str(path)), key=_start)
     except VoxmineError as error:
         log.warning("%s It is left out.", error)
         return []

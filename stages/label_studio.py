@@ -11,8 +11,8 @@ import msgspec
 
 from ..corpus.attributes import NO_TAGS, Attribute, column_key
 from ..corpus.errors import AudioError, VoxmineError
-from ..corpus.tables import LARGEST, Table
-from ..corpus.text import decode, read_bytes
+from ..corpus.tables import LARGEST, Table, check_cells
+from ..corpus.text import decode, read_within
 from .agenda import Clip
 from .problems import Problem, name_problems
 from .sounds import sound_of
@@ -86,10 +86,9 @@ def read_answers(location: Path) -> Table:
 
     Of one rater's answers on a clip, the last counts, and a skip never replaces it.
     """
-    if location.is_file() and location.stat().st_size > LARGEST:
-        raise VoxmineError(f"{location} is over {LARGEST // 2**30} GB. Export the project in parts.")
+    text = decode(read_within(location, LARGEST, "Export the project in parts."), str(location))
     try:
-        tasks = msgspec.json.decode(decode(read_bytes(location), str(location)), type=list[_Task])
+        tasks = msgspec.json.decode(text, type=list[_Task])
     except (msgspec.DecodeError, RecursionError) as error:
         raise VoxmineError(f"{location} is no export of Label Studio: {error}. Export as JSON, not JSON-MIN.") from None
     latest: dict[tuple[str, str], tuple[int, dict[str, str]]] = {}
@@ -113,6 +112,7 @@ def read_answers(location: Path) -> Table:
     if not any(row["clip_id"] for row in rows):
         raise VoxmineError(f"{location} has no annotated task with a clip_id. Export the tasks that voxmine wrote.")
     keys = list(dict.fromkeys(key for row in rows for key in row))
+    check_cells(location, len(rows), len(keys))
     columns: dict[str, Sequence[str]] = {key: [row.get(key, "") for row in rows] for key in keys}
     return Table(location.absolute(), {key: key for key in keys}, columns, numbers)
 

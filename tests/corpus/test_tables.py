@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from voxmine.corpus import tables
 from voxmine.corpus.attributes import Attribute, Vocabulary, declare
 from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.tables import read_table
@@ -142,3 +143,22 @@ def test_values_get_one_spelling():
     assert Vocabulary(declare("age")).value("31,5", "") == "31.5"
     with pytest.raises(VoxmineError, match=r"t\.csv, row 4: age 'twenties' is not a number.*age:speaker:class"):
         Vocabulary(declare("age")).value("twenties", "t.csv, row 4")
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_long_cells_and_wide_tables_are_read(tmp_path, separator):
+    text, others = "word " * 40_000 + "end", separator.join(map(str, range(30_000)))
+    table = table_of(tmp_path, f'file{separator}text{separator}{others}\na{separator}"{text}"\n')
+    assert (table.cell("text", 0), len(table.columns)) == (text, 30_002)
+
+
+def test_a_table_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"file": ["a.wav"] * 3, "text": "word " * 5000})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    monkeypatch.setattr(tables, "MOST_CELLS", 5)
+    for content in (frame.to_parquet(), "file,text\na\nb\nc\n"):
+        with pytest.raises(VoxmineError, match="3 rows of 2 columns, and the limit is 5 cells"):
+            table_of(tmp_path, content)
+    monkeypatch.setattr(tables, "LARGEST", 20_000)
+    with pytest.raises(VoxmineError, match="once unpacked"):
+        read_table(tmp_path / "t.xlsx")
