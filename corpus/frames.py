@@ -45,13 +45,15 @@ _Layout = tuple[Sequence[str] | None, int, Sequence[Sequence[str]]]  # a header,
 class Columns:
     """A table's `numbers` [row, column] under their `names`, and the columns that have a role, by that role.
 
-    The names are None if it has no header. `unused` columns are neither.
+    The names are None if it has no header. `unused` columns are neither. With no header the last column of numbers
+    may be a class, so `last` has it as it was written.
     """
 
     names: list[str] | None
     numbers: np.ndarray
     roles: dict[str, pa.ChunkedArray]
     unused: list[str]
+    last: pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,8 @@ def _roles(path: Path, cells: _Cells, mapping: Mapping[str, str]) -> list[str]:
         if "file" not in roles and filled[first] and (not roles[first] or (padded and roles[first] == "number")):
             roles[first] = "file"
         return roles
+    if len(roles) > 1 and not any(columns[-1]) and _ends_with_separators(path):
+        roles.pop()
     if not roles[0] or all(map(str.isdecimal, columns[0])):
         roles[0] = "file"
     time = int(roles[0] == "file")
@@ -219,6 +223,10 @@ def _roles(path: Path, cells: _Cells, mapping: Mapping[str, str]) -> list[str]:
     elif rising[0]:
         roles[time] = "time"
     return [*roles[:-1], roles[-1] or "class"]
+
+
+def _ends_with_separators(path: Path) -> bool:
+    return not any(pc.any(pc.not_equal(batch.columns[-1], "")).as_py() for batch in _cells(path).batches)
 
 
 def _rises_evenly(cells: Sequence[str]) -> bool:
@@ -238,19 +246,24 @@ def _columns(path: Path, cells: _Cells, roles: Sequence[str]) -> Columns:
     if twice := [name for name, count in collections.Counter(map(str.casefold, names)).items() if count > 1]:
         raise VoxmineError(f"{path.name} has two columns named {twice[0]!r}. Rename or remove one.")
     blocks, others = list[np.ndarray](), {role: list[pa.Array]() for role in roles if role in ROLES}
+    last = list[pa.Array]()
     for batch in _filled(cells):
         block = np.empty((len(batch), len(numeric)), np.float32)
         for number, place in enumerate(numeric):
             with np.errstate(over="ignore"):
                 block[:, number] = _floats(batch[place], path, headers[place]).to_numpy(zero_copy_only=False)
         blocks.append(block)
+        if not cells.header:
+            last.append(pc.utf8_trim_whitespace(batch[numeric[-1]]))
         for role, parts in others.items():
             column = batch[place := roles.index(role)]
             texts = None if role == "time" else pc.utf8_trim_whitespace(column.cast(pa.string()))
             parts.append(_seconds(column, path, headers[place]) if texts is None else _unquoted(texts))
     unused = [header for header, role in zip(headers, roles, strict=True) if header and not role]
     found = {role: pa.chunked_array(parts) for role, parts in others.items()}
-    return Columns(names if cells.header else None, np.concatenate(blocks), found, unused)
+    return Columns(
+        names if cells.header else None, np.concatenate(blocks), found, unused, pa.chunked_array(last, pa.string())
+    )
 
 
 def _filled(cells: _Cells) -> Iterator[pa.RecordBatch]:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _PERIOD = 0.01  # seconds from one frame to the next, where a table has no times
 _MOST_WINDOWS = 10  # for each frame
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def _read(path: Path, mapping: Mapping[str, str], wanted: Sequence[str]) -> tupl
             f"{path.name}: frame {files.index('').as_py() + 1:,} has no name, and others have. Give every row one."
         )
     codes = encoded.indices.to_numpy()
+    if len(distinct) > 1 and distinct[-1].casefold() in _SUMMARIES and np.sum(codes == len(distinct) - 1) == 1:
+        raise VoxmineError(f"{path.name} has a row {distinct[-1]!r}, which is a summary and no frame. Remove it.")
     order = np.argsort(codes, kind="stable")
     numbers = numbers[order] if np.any(np.diff(codes) < 0) else numbers
     times = roles["time"].to_numpy()[order] if "time" in roles else None
@@ -107,7 +110,7 @@ def _read(path: Path, mapping: Mapping[str, str], wanted: Sequence[str]) -> tupl
     elif not table.names and "class" not in roles:
         labels[-1] = steady[-1] and not steady.all()
     if not table.names and labels[-1] and "class" not in roles:
-        roles["class"] = pa.chunked_array([table.numbers[:, -1]]).cast(pa.string())
+        roles["class"] = table.last
     kept = np.flatnonzero(~labels)
     own = [names[i] for i in kept] if table.names else unnamed_descriptors(len(kept))
     own = list(wanted) if not table.names and len(own) == len(wanted) else own

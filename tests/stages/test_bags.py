@@ -82,7 +82,7 @@ def test_a_table_of_frames_gives_the_same_bags_however_it_was_saved(way, tmp_pat
     assert bags.iloc[:, 3:].to_numpy() == pytest.approx(EXPECTED, abs=1e-4)
 
 
-@pytest.mark.parametrize("labels", [["x", "y y", "x"], [0, 1, 0], [1, 1, 1]])
+@pytest.mark.parametrize("labels", [["x", "y y", "x"], [0, 1, 0], [1, 1, 1], ["10", "01", "1"]])
 @pytest.mark.parametrize("header", [True, False])
 def test_a_class_is_carried_over_and_is_never_a_descriptor(labels, header, tmp_path):
     TABLE.assign(label=np.repeat(labels, 300)).to_csv(path := tmp_path / "t.csv", index=False, header=header)
@@ -94,6 +94,13 @@ def test_a_class_is_carried_over_and_is_never_a_descriptor(labels, header, tmp_p
     stages.bags(path, out=tmp_path / "out.arff", size=8, per_class="class")
     text = (tmp_path / "out.arff").read_text().replace("'file' string", "file {'007','b c','d'}")
     assert arff.loadarff(io.StringIO(text))[0]["class"].astype(str).tolist() == list(map(str, labels))
+
+
+@pytest.mark.parametrize(("labels", "ending"), [("xyx", ",\n"), ("121", ",\n"), (["", "1", "2"], "\n")])
+def test_a_separator_that_ends_every_row_hides_no_class(labels, ending, tmp_path):
+    text = TABLE.assign(label=np.repeat(list(labels), 300)).to_csv(index=False, header=False)
+    (path := tmp_path / "t.csv").write_text(text.replace("\n", ending))
+    assert bags_of(path, size=8)["class"].fillna("").tolist() == list(labels)
 
 
 def test_a_saved_codebook_applies_to_other_tables_and_windows_and_continues(tmp_path):
@@ -146,13 +153,16 @@ def test_a_name_whose_time_starts_again_is_another_clip(tmp_path):
         ("name;a;b\nx;1.200,5;2\nx;1.200,5;4\n", {}, "a holds '1.200,5'"),
         ("name,a,class\nx,1,p\nx,2,q\n", {}, "has the classes p, q"),
         (ARFF + "{0 'a', 3 1}\n", {}, "sparse ARFF"),
+        ("name,a\nx,1\nx,2\nTotal,3\n", {}, "a row 'Total'"),
+        ("1," * 2000 + "1\n", {}, "has 2,001 columns"),
+        ("name,a\nx,1\nx," + "1" * 50_000 + "x\n", {}, "a holds '111"),
         ("name,a\né,1\n", {}, "not UTF-8"),
         (SAVED["commas"], {"size": 5000}, "5,000 words needs"),
         (SAVED["commas"], {"codebook": "x", "size": 4}, "has its own settings"),
         (SAVED["commas"], {"window": 1, "step": 1e-9}, "far more windows"),
         (SAVED["commas"], {"per_class": "class"}, "no clip with a class"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_table_that_cannot_be_used_gets_a_message(text, options, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(text.encode("latin-1"))
