@@ -24,6 +24,7 @@ _CHOICES = (
     "method",
     "scaling",
     "norm",
+    "level",
 )  # keys whose values may come in any letter case
 
 Segment = Literal["auto", "vad", "none"]
@@ -186,8 +187,8 @@ def parse_settings(data: bytes, name: str) -> Settings:
         raise VoxmineError(f"{name} has format {plain['format']}, and this voxmine reads {FORMAT}. Upgrade voxmine.")
     if isinstance(tables := plain.get("attributes"), dict):
         plain["attributes"] = [_with_implied(key, table) for key, table in tables.items()]
-    sources = plain.get("sources")
-    for section in [*(sources if isinstance(sources, list) else ()), *map(plain.get, ("extract", "codebook", "grow"))]:
+    repeated = [each for key in ("sources", "rules") if isinstance(plain.get(key), list) for each in plain[key]]
+    for section in [*repeated, *map(plain.get, ("extract", "codebook", "grow"))]:
         if isinstance(section, dict):
             section |= {key: section[key].lower() for key in _CHOICES if isinstance(section.get(key), str)}
     if isinstance(extract := plain.get("extract"), dict) and isinstance(extract.get("enhance"), str | list):

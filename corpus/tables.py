@@ -21,6 +21,7 @@ LARGEST = 2**30  # bytes
 MOST_CELLS = 100_000_000
 _KEYS = ("file", "speaker", "clip_id")
 _HEADER_WITHIN = 100  # lines
+_NO_TIME = ("na", "n/a", "#n/a", "nan", "null")
 _SEPARATORS = ",\t;|"
 Row = tuple[int, list[str]]  # its number as an editor or a spreadsheet shows it, and its cells
 
@@ -51,7 +52,7 @@ class Table:
         for key in ("start", "end"):
             text = self.cell(key, index)
             try:
-                times.append(None if text is None or text.casefold() in ("na", "nan", "null") else _seconds(text))
+                times.append(None if text is None or text.casefold() in _NO_TIME else _seconds(text))
             except ValueError as error:
                 raise VoxmineError(f"{self.where(index)}: {key} {error}; times are in seconds.") from None
         start, end = times

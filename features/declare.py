@@ -79,7 +79,7 @@ def from_declaration(name: str, declaration: Mapping[str, Any]) -> FeatureSet:
     groups = []
     for group in declaration.get("features", []):
         _check_keys(name, group, {"descriptors": list, "functionals": list, "frames": str, "delta": bool})
-        options = {"frames": group.get("frames", "all"), "delta": group.get("delta", False)}
+        options = {"frames": group.get("frames", "all").lower(), "delta": group.get("delta", False)}
         contours = [contour(str(descriptor), **options) for descriptor in group.get("descriptors", [])]
         groups.append(summaries(contours, map(str, group.get("functionals", []))))
     pitch = declaration.get("pitch", [DEFAULT_PITCH.low, DEFAULT_PITCH.high])

@@ -76,3 +76,9 @@ def test_a_huge_file_is_refused_unread(read, size, limit, tmp_path):
     with pytest.raises(VoxmineError, match=f"huge is over {limit}"):
         read(path)
     path.unlink()
+
+
+def test_choices_come_in_any_letter_case(tmp_path):
+    assert parse_settings(SETTINGS.replace("speaker", "Speaker").encode(), "t").rules[0].level == "speaker"
+    (path := tmp_path / "t.toml").write_text(SET.replace("voiced", "Voiced"))
+    assert declared_set("t", read_toml(path)).descriptors[0].frames == "voiced"

@@ -162,3 +162,7 @@ def test_a_table_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "LARGEST", 20_000)
     with pytest.raises(VoxmineError, match="once unpacked"):
         read_table(tmp_path / "t.xlsx")
+
+
+def test_a_time_that_is_not_available_is_none(tmp_path):
+    assert table_of(tmp_path, "file,start,end\na,n/a,#N/A\n").span(0) == (None, None)
