@@ -180,7 +180,7 @@ def _parquet(path: Path, data: bytes) -> Iterator[Sequence[object]]:
     try:
         file = pq.ParquetFile(io.BytesIO(data))
         plain = (field.name for field in file.schema_arrow if not pa.types.is_struct(field.type))
-        names = [name for name in plain if not name.startswith("__index_level")]
+        names = [name for name in plain if name and not name.startswith("__index_level")]
         check_cells(path, file.metadata.num_rows, len(names))
         yield names
         for batch in file.iter_batches(columns=names):

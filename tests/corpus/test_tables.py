@@ -3,6 +3,8 @@ import io
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -166,3 +168,8 @@ def test_a_table_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
 
 def test_a_time_that_is_not_available_is_none(tmp_path):
     assert table_of(tmp_path, "file,start,end\na,n/a,#N/A\n").span(0) == (None, None)
+
+
+def test_parquet_columns_without_names_are_passed_by(tmp_path):
+    pq.write_table(pa.table([["a.wav"], [1], [2]], names=["file", "", ""]), tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").columns == {"file": ["a.wav"]}
