@@ -56,13 +56,16 @@ def open_audio(
     name = os.fspath(path)
     with Spool() as samples:
         with _container(name) as container:
-            reader = _Reader(name, container, channel)
+            reader, longest = _Reader(name, container, channel), LONGEST_HOURS * 3600
+            too_long = AudioError(name, "too long", f"over {LONGEST_HOURS} hours; split it")
+            if until is None and (container.duration or 0) > longest * av.time_base and packet_seconds(name) > longest:
+                raise too_long
             for block in reader.conformed():
                 samples.append(block)
                 if until is not None and len(samples) > until * RATE:
                     break
-                if len(samples) > LONGEST_HOURS * 3600 * RATE:
-                    raise AudioError(name, "too long", f"over {LONGEST_HOURS} hours; split it")
+                if len(samples) > longest * RATE:
+                    raise too_long
         if not len(samples):
             raise AudioError(name, *(("corrupt", "no packet decodes") if reader.damaged else ("empty", "no samples")))
         yield Audio(samples, reader.rate, reader.channels, reader.damaged)

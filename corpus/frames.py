@@ -79,10 +79,8 @@ def read_columns(location: str | os.PathLike[str], mapping: Mapping[str, str]) -
         if not cells.head:
             raise VoxmineError(f"{path} is not a table of frames: rows of up to {WIDEST:,} numbers. Check the file.")
         return _columns(path, cells, _roles(path, cells, mapping))
-    except UnicodeError:
-        raise VoxmineError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
-    except (pa.ArrowException, csv.Error, OSError, OverflowError) as error:
-        if "UTF8" in str(error):
+    except (UnicodeError, pa.ArrowException, csv.Error, OSError, OverflowError) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise VoxmineError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
         raise VoxmineError(f"{path} cannot be read as frames: {str(error)[:200]}. Mend that.") from None
 
@@ -248,17 +246,18 @@ def _columns(path: Path, cells: _Cells, roles: Sequence[str]) -> Columns:
     blocks, others = list[np.ndarray](), {role: list[pa.Array]() for role in roles if role in ROLES}
     last = list[pa.Array]()
     for batch in _filled(cells):
+        before = sum(map(len, blocks))
         block = np.empty((len(batch), len(numeric)), np.float32)
         for number, place in enumerate(numeric):
             with np.errstate(over="ignore"):
-                block[:, number] = _floats(batch[place], path, headers[place]).to_numpy(zero_copy_only=False)
+                block[:, number] = _floats(batch[place], path, headers[place], before).to_numpy(zero_copy_only=False)
         blocks.append(block)
         if not cells.header:
             last.append(pc.utf8_trim_whitespace(batch[numeric[-1]]))
         for role, parts in others.items():
             column = batch[place := roles.index(role)]
             texts = None if role == "time" else pc.utf8_trim_whitespace(column.cast(pa.string()))
-            parts.append(_seconds(column, path, headers[place]) if texts is None else _unquoted(texts))
+            parts.append(_seconds(column, path, headers[place], before) if texts is None else _unquoted(texts))
     unused = [header for header, role in zip(headers, roles, strict=True) if header and not role]
     found = {role: pa.chunked_array(parts) for role, parts in others.items()}
     return Columns(
@@ -282,18 +281,18 @@ def _unquoted(texts: pa.Array) -> pa.Array:
     return pc.fill_null(pc.replace_substring_regex(texts, "^'(.*)'$", r"\1"), "")
 
 
-def _seconds(column: pa.Array, path: Path, header: str) -> pa.Array:
+def _seconds(column: pa.Array, path: Path, header: str, before: int) -> pa.Array:
     """Times may be durations, as the opensmile package gives them, which pandas writes as `0 days 00:00:00.01`."""
     if pa.types.is_duration(column.type):
         return pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
     if column.type not in (pa.string(), pa.large_string()) or not len(column) or ":" not in str(column[-1]):
-        return _floats(column, path, header)
+        return _floats(column, path, header, before)
     parts = pc.extract_regex(pc.replace_substring_regex(column, "^0 days$", "0:00:00"), _CLOCK).flatten()
     numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()).to_numpy(zero_copy_only=False) for part in parts]
     return pa.array(np.dot([86_400, 3600, 60, 1], numbers))
 
 
-def _floats(column: pa.Array, path: Path, header: str) -> pa.Array:
+def _floats(column: pa.Array, path: Path, header: str, before: int) -> pa.Array:
     try:
         return column.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
@@ -302,7 +301,8 @@ def _floats(column: pa.Array, path: Path, header: str) -> pa.Array:
     try:
         return pc.if_else(pc.is_in(texts, pa.array(_BLANKS)), None, texts).cast(pa.float64())
     except pa.ArrowInvalid as error:
-        cell = column[max(pc.index(texts, str(error).partition("'")[2].rpartition("'")[0]).as_py(), 0)].as_py()
+        row = max(pc.index(texts, str(error).partition("'")[2].rpartition("'")[0]).as_py(), 0)
         raise VoxmineError(
-            f"{path.name}: {header} holds {cell[:50]!r}, which is not a plain number. Mend it, or remove the column."
+            f"{path.name}, frame {before + row + 1:,}: {header} holds {column[row].as_py()[:50]!r}, which is not a "
+            "plain number. Mend it, or remove the column."
         ) from None

@@ -81,7 +81,7 @@ def plain_metadata(item: Item) -> dict[str, str]:
 
 
 def without_markup(text: object) -> str:
-    marked = (field_text(text) or "").replace("\n", " ")
+    marked = re.sub(r"&#\d{9,}", "", (field_text(text) or "").replace("\n", " "))  # no character has such a number
     return " ".join(
         html.unescape(re.sub(r"<(?!\s)(/?(?:p|br|div|li)\b)?[^<>]*>", lambda t: " " * bool(t[1]), marked)).split()
     )

@@ -4,7 +4,7 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,8 +79,8 @@ def rows_of(table: Table) -> Iterator[Listing]:
             yield Listing(number, name, place, speaker, *table.span(i), texts[0], texts[1], texts[2], metadata, url)
 
 
-def files_at(location: str, *, skip: Collection[str] = ()) -> Iterator[Listing]:
-    """Every file that is not hidden, in the order of their names. Corpora, and the folders in `skip`, are passed by."""
+def files_at(location: str) -> Iterator[Listing]:
+    """Every file that is not hidden, in the order of their names. Corpora are passed by."""
     root = Path(location)
     if root.exists():
         base, matches = root if root.is_dir() else root.parent, [root]
@@ -88,7 +88,7 @@ def files_at(location: str, *, skip: Collection[str] = ()) -> Iterator[Listing]:
         matches = sorted(map(Path, glob.iglob(location, recursive=True)))  # noqa: PTH207
         depth = len(list(itertools.takewhile(lambda part: not _is_pattern(part), root.parts)))
         base = Path(*matches[0].parts[:depth]) if matches else root
-    seen = set(skip)
+    seen = set[str]()
     paths = (path for match in matches for path in _walk(match, seen))
     for row, path in enumerate(paths if len(matches) == 1 else dict.fromkeys(paths), 1):
         yield Listing(row, str(path.relative_to(base)), settled(path))

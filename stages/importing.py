@@ -53,7 +53,7 @@ _MATCHES = {
         LEFT JOIN (SELECT recording_id AS whole, max(seconds) AS seconds FROM parts WHERE part_id LIKE '%::' GROUP BY 1)
                ON whole = coalesce(recording_id, named)
         WHERE coalesce(recording_id, named) IS NOT NULL
-              AND coalesce(coalesce(start, 0) / 16000 < seconds AND coalesce("end", 0) / 16000 - {OVERSHOOT}
+              AND coalesce(coalesce(start, 0) / {RATE} < seconds AND coalesce("end", 0) / {RATE} - {OVERSHOOT}
                            <= seconds, true)""",
     "speaker": """
         SELECT index, NULL::TEXT AS recording_id, start, "end", speaker_key AS speaker FROM wanted

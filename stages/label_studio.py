@@ -34,7 +34,7 @@ def write_tasks(
         try:
             (folder / f"clips/{clip.id}.wav").write_bytes(sound_of(clip, channel))
         except AudioError as error:
-            problems.append(Problem(error.item, error.reason, error.detail))
+            problems.append(Problem.of(error))
             continue
         address = "/data/local-files/?d=" + urllib.parse.quote(f"{folder.name}/clips/{clip.id}.wav")
         tasks.append({"data": {"audio": address, "clip_id": clip.id, "asked": ", ".join(names)}})

@@ -71,6 +71,8 @@ def bags(
     if book is None and len(tables) > 1:
         descriptors, timed = _without_labels(descriptors, timed)
     clips = [each.clip for each in timed]
+    if len(clips) > 1 and all(len(clip.frames) == 1 for clip in clips):
+        log.warning("Each clip has one row, as with functionals, so its bag says little. Give a row for each frame.")
     book = learn_from(clips, descriptors, settings) if book is None else continue_on(book, clips) if update else book
     if book.vocabulary and (window or not any(clip.text for clip in clips)):
         lack = "a text has no times for windows" if window else "the table has no `text` column"

@@ -61,7 +61,7 @@ def test_memory_does_not_grow_with_a_recordings_length(tmp_path, monkeypatch):
     assert peak(60) - peak(25) < 35 * samples.nbytes / 20  # both are over two of the longest blocks, a minute each
 
 
-def test_exponent_notation_is_read_and_a_bad_cell_is_quoted_with_its_column(tmp_path):
+def test_exponent_notation_is_read_and_a_bad_cell_is_named_with_its_row_and_column(tmp_path):
     values, table = np.random.default_rng(0).normal(size=(60, 2)).round(2), tmp_path / "t.csv"
     frames, found = pd.DataFrame(values, pd.Index(np.repeat(["x", "y"], 30), name="name"), ["a", "b"]), []
     for notation in ("%.2f", "%.2E"):
@@ -70,7 +70,7 @@ def test_exponent_notation_is_read_and_a_bad_cell_is_quoted_with_its_column(tmp_
         found.append(pd.read_parquet(tmp_path / "o.parquet"))
     assert found[0].equals(found[1])
     table.write_text(table.read_text() + "y,1,-1.58E+\n")
-    with pytest.raises(VoxmineError, match=r"t\.csv.*: b holds '-1\.58E\+'"):
+    with pytest.raises(VoxmineError, match=r"t\.csv, frame 61: b holds '-1\.58E\+'"):
         stages.bags(table, out=tmp_path / "o.parquet", size=4)
 
 
@@ -78,6 +78,12 @@ def test_a_table_of_thousands_of_functionals_is_refused_as_frames(tmp_path):
     (table := tmp_path / "t.csv").write_text("".join(f"clip{n}{',0.5' * 6373}\n" for n in range(3)))
     with pytest.raises(VoxmineError, match="not a table of frames"):
         stages.bags(table, out=tmp_path / "o.parquet", size=5)
+
+
+def test_bags_of_one_row_each_come_with_a_warning(tmp_path, caplog):
+    table = write_table(tmp_path / "t.csv", {"name": list("abcdef"), "x": [3, 1, 4, 1, 5, 9], "y": [2, 7, 1, 8, 2, 8]})
+    assert stages.bags(table, out=tmp_path / "o.parquet", size=2).rows == 6
+    assert "Each clip has one row" in caplog.text
 
 
 def test_every_onnx_session_is_given_both_thread_counts(monkeypatch):

@@ -131,6 +131,13 @@ def test_chunks_after_a_wav_files_samples_are_not_audio_and_64_bits_are_read(tmp
     assert decoded(encode(tmp_path / "b.wav", SPEECH, RATE, "pcm_s64le"))[0] == pytest.approx(SPEECH, abs=1e-6)
 
 
+def test_a_recording_past_the_limit_is_refused_before_it_is_decoded(tmp_path, monkeypatch):
+    monkeypatch.setattr("voxmine.corpus.decode.LONGEST_HOURS", 2 / 3600)
+    monkeypatch.setattr("voxmine.corpus.decode.conform", None)
+    with pytest.raises(AudioError, match="too long"):
+        decoded(write_audio(tmp_path / "a.flac", SPEECH))
+
+
 def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
     path, title = write_audio(tmp_path / "a.wav", SPEECH), b"INFOINAM\4\0\0\0\xe4\xf6\xfc\0"
     path.write_bytes(path.read_bytes().replace(b"data", b"LIST\x10\0\0\0" + title + b"data", 1))
