@@ -76,7 +76,7 @@ def test_exponent_notation_is_read_and_a_bad_cell_is_named_with_its_row_and_colu
 
 def test_a_table_of_thousands_of_functionals_is_refused_as_frames(tmp_path):
     (table := tmp_path / "t.csv").write_text("".join(f"clip{n}{',0.5' * 6373}\n" for n in range(3)))
-    with pytest.raises(VoxmineError, match="not a table of frames"):
+    with pytest.raises(VoxmineError, match="has 6,374 columns"):
         stages.bags(table, out=tmp_path / "o.parquet", size=5)
 
 
