@@ -34,7 +34,7 @@ discover c
 predict c files.csv -o predicted.csv
 grow c --oracle= --budget 400
 labels questions c -o questions.csv
-annotate c
+annotate c --attribute emotion
 labels import c truth.csv
 evaluate c
 evaluate c --degrade noise:10

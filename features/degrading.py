@@ -10,7 +10,7 @@ from ..corpus.audio import RATE
 from ..corpus.codecs import CODECS, at_tempo, fitted, through_codec
 from ..corpus.errors import VoxmineError, unknown
 from .noises import Noise, synthetic_noise
-from .shorttime import HERTZ, as_loud_as, sound_from, spectra_of
+from .shorttime import HERTZ, as_loud_as, sound_from, spectra_of, transformed
 
 
 def with_noise(samples: np.ndarray, decibels: float, rng: np.random.Generator, noise: Noise) -> np.ndarray:
@@ -29,7 +29,7 @@ def in_room(samples: np.ndarray, seconds: float, rng: np.random.Generator) -> np
     response *= np.sqrt(2 * seconds / (response @ response))
     response[0] = 1
     size = 2 ** (len(samples) + length).bit_length()
-    return as_loud_as(np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)], samples)
+    return as_loud_as(np.fft.irfft(transformed(samples, size) * transformed(response, size))[: len(samples)], samples)
 
 
 def by_telephone(samples: np.ndarray, bits: float) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..corpus.audio import RATE, Span, pulses
 from ..corpus.settings import NOISE_LEVELS
+from .jit import Matrix, kernel
 from .quality import quality
 from .shorttime import HERTZ, Change, changed_span, sound_from, spectra_of
 
@@ -27,12 +28,17 @@ def denoised(samples: np.ndarray) -> np.ndarray:
         return samples
     noise = np.quantile(heard, _QUIET, axis=0) / -np.log(1 - _QUIET)  # of the exponential distribution's mean
     ratios = power / (np.convolve(np.pad(noise, 2, "edge"), np.full(5, 0.2, np.float32), "valid") + 1e-20)
-    gains, last = np.empty_like(power), np.zeros(len(HERTZ))
-    for gain, ratio in zip(gains, ratios, strict=True):
-        expected = _MEMORY * last + (1 - _MEMORY) * np.maximum(ratio - 1, 0)
-        gain[:] = np.maximum(expected / (1 + expected), _FLOOR)
-        last = gain**2 * ratio
+    _wiener_gains(ratios.astype(np.float32), gains := np.empty_like(power))
     return sound_from(spectra * gains, len(samples))
+
+
+@kernel
+def _wiener_gains(ratios: Matrix, gains: Matrix) -> None:
+    for t in range(len(ratios)):
+        for k in range(ratios.shape[1]):
+            last = gains[t - 1, k] ** 2 * ratios[t - 1, k] if t else 0.0
+            expected = _MEMORY * last + (1 - _MEMORY) * max(ratios[t, k] - 1, 0.0)
+            gains[t, k] = max(expected / (1 + expected), _FLOOR)
 
 
 def separated(samples: np.ndarray) -> np.ndarray:
@@ -44,12 +50,13 @@ def separated(samples: np.ndarray) -> np.ndarray:
     sounds = np.quantile(seen, 0.3, axis=0) * rng.uniform(0.5, 1.5, (_SOUNDS, len(HERTZ))).astype(np.float32)
     levels = np.full((len(seen), _SOUNDS), 1 / _SOUNDS, np.float32)
     shapes *= len(filters)
+    source, shape = pitches @ sources, shapes @ filters
     for _ in range(_ROUNDS):  # multiplicative steps down the Kullback-Leibler divergence
-        source, shape, background = pitches @ sources, shapes @ filters, levels @ sounds + 1e-6
+        background = levels @ sounds + 1e-6
         shapes *= (seen / (source * shape + background) * source) @ filters.T / (source @ filters.T + 1e-9)
         shape = shapes @ filters
         pitches *= (seen / (source * shape + background) * shape) @ sources.T / (shape @ sources.T + 1e-9)
-        voice = (pitches @ sources) * shape
+        voice = (source := pitches @ sources) * shape
         levels *= (seen / (voice + background)) @ sounds.T / (sounds.sum(axis=1) + 1e-9)
         sounds *= levels.T @ (seen / (voice + levels @ sounds + 1e-6)) / (levels.sum(axis=0)[:, None] + 1e-9)
     return sound_from(spectra * np.maximum(voice / (voice + levels @ sounds + 1e-6), _FLOOR), len(samples))

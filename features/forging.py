@@ -10,14 +10,20 @@ from .declare import FeatureSet, summaries
 from .degrading import shifted
 from .extractor import Extractor
 from .frames import HOP as FRAME
-from .shorttime import HERTZ, HOP, SIZE, as_loud_as, sound_from, spectra_of
+from .shorttime import HERTZ, HOP, SIZE, as_loud_as, sound_from, spectra_of, transformed
 
 
 def envelopes(spectra: np.ndarray, terms: int) -> np.ndarray:
     """Each frame's smooth, minimum-phase filter, from the first `terms` of its cepstrum."""
     cepstra = np.fft.irfft(np.log(np.abs(spectra) + np.float32(1e-7)))[:, :terms]
     cepstra[:, 1:] *= 2
-    return np.asarray(np.exp(np.fft.rfft(cepstra, SIZE)))
+    logs = transformed(np.pad(cepstra, ((0, 0), (0, SIZE - terms))), SIZE)
+    return np.asarray(np.exp(logs.real) * _turned(logs.imag))
+
+
+def _turned(angles: np.ndarray) -> np.ndarray:
+    """`exp(1j * angles)`, in a tenth of its time."""
+    return np.asarray(np.cos(angles) + 1j * np.sin(angles))
 
 
 @functools.cache
@@ -55,7 +61,7 @@ def _by_phase_vocoder(samples: np.ndarray, tempo: float) -> np.ndarray:
     spectra = spectra_of(samples)
     taken = np.arange(0, len(spectra) - 1, tempo).astype(int)
     phases = np.cumsum(np.angle(spectra[1:] * spectra[:-1].conj())[taken], axis=0)
-    return sound_from(np.abs(spectra[taken]) * np.exp(1j * phases), (len(taken) - 3) * HOP)
+    return sound_from(np.abs(spectra[taken]) * _turned(phases), (len(taken) - 3) * HOP)
 
 
 def _semitones(rng: np.random.Generator) -> float:

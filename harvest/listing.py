@@ -1,10 +1,11 @@
 """What a local source names: a file, a folder, a glob or a table."""
 
+import functools
 import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,12 +71,13 @@ def table_at(location: str, columns: Mapping[str, str] | None = None) -> Table |
 
 def rows_of(table: Table) -> Iterator[Listing]:
     others = [key for key in table.columns if key not in MEANINGS]
+    real = functools.cache(os.path.realpath)
     for i, number in enumerate(table.numbers):
         if path := table.file(i):
             metadata = {key: cell for key in others if (cell := table.columns[key][i])}
             speaker, *texts = (table.cell(key, i) for key in ("speaker", "text", "licence", "credit"))
             name, url = table.columns["file"][i], table.url(i)
-            place = path if url else settled(path)
+            place = path if url else settled(path, real)
             yield Listing(number, name, place, speaker, *table.span(i), texts[0], texts[1], texts[2], metadata, url)
 
 
@@ -88,10 +90,10 @@ def files_at(location: str) -> Iterator[Listing]:
         matches = sorted(map(Path, glob.iglob(location, recursive=True)))  # noqa: PTH207
         depth = len(list(itertools.takewhile(lambda part: not _is_pattern(part), root.parts)))
         base = Path(*matches[0].parts[:depth]) if matches else root
-    seen = set[str]()
+    seen, real = set[str](), functools.cache(os.path.realpath)
     paths = (path for match in matches for path in _walk(match, seen))
     for row, path in enumerate(paths if len(matches) == 1 else dict.fromkeys(paths), 1):
-        yield Listing(row, str(path.relative_to(base)), settled(path))
+        yield Listing(row, str(path.relative_to(base)), settled(path, real))
 
 
 def _is_pattern(part: str) -> bool:
@@ -114,6 +116,6 @@ def _walk(path: Path, seen: set[str]) -> Iterator[Path]:
                 yield from _walk(path / name, seen)
 
 
-def settled(path: Path) -> Path:
+def settled(path: Path, real: Callable[[str], str] = os.path.realpath) -> Path:
     """One spelling for each file: its folder without links or dots, and its own name."""
-    return Path(os.path.realpath(path.parent), path.name)
+    return Path(real(str(path.parent)), path.name)

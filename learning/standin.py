@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 
 from .decoder import Decoder, Head, Heads, Training
 from .model import AT_ONCE
-from .process import Kernel, best_kernel, precision, with_copies
-from .space import Points
+from .process import Kernel, best_kernel, with_copies
+from .space import F32, Points
 from .targets import Classes
 
 
@@ -41,4 +42,5 @@ def _regression(training: Training, originals: int) -> _Regression:
     names: Sequence[str] = training.codes[:, 0].astype(int).astype(str).tolist()
     targets = Classes(tuple(map(str, range(width)))).encode(names) if width else training.codes
     kernel = with_copies(best_kernel(points[:originals], targets[:originals]), points, originals)
-    return _Regression(kernel, points, precision(kernel(points, points), kernel.noise) @ targets)
+    covariance = kernel(points, points) + kernel.noise * np.eye(len(points), dtype=F32)
+    return _Regression(kernel, points, scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance.T), targets))
