@@ -42,7 +42,7 @@ grow c
 models history c
 models rollback c
 tune c --dry-run
-evolve c --dry-run --time 60s
+evolve c --dry-run --time 40s
 screen c
 forget c --speaker 0-03
 features files.csv -o features.parquet
