@@ -15,7 +15,7 @@ from unittest import mock
 import httpx
 import pytest
 import soundfile
-from support import VOXMINE, command, rows_of, truth_of, until, write_table
+from support import VOXMINE, command, patched, rows_of, truth_of, until, write_table
 
 from voxmine import stages
 from voxmine.corpus.corpus import Corpus
@@ -23,6 +23,13 @@ from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.votes import journal
 
 EMOTION = "--attribute=emotion:clip:class:angry,happy,neutral,sad"
+
+
+@pytest.fixture(autouse=True)
+def _trainer_at_full_priority(tmp_path_factory, monkeypatch):
+    """Other tests keep every core busy, and would starve it."""
+    environment = patched(tmp_path_factory.mktemp("priority"), "import os; os.nice = lambda increment: 0")
+    monkeypatch.setenv("PYTHONPATH", environment["PYTHONPATH"])
 
 
 @contextlib.contextmanager

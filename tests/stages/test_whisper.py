@@ -124,7 +124,7 @@ def test_a_corpus_keeps_its_encoder_and_embeds_only_what_is_missing(voices, mode
 
 
 def test_a_corpus_in_an_object_store_has_its_encoder_too(voices, models, tmp_path, monkeypatch):
-    monkeypatch.setattr("voxmine.stages.visiting.cache_folder", lambda: tmp_path)
+    monkeypatch.setattr("voxmine.stages.lodging.cache_folder", lambda: tmp_path)
     stages.harvest(corpus := f"memory://{tmp_path.name}", voices / "00-00.flac")
     assert stages.extract(corpus, encoder=models / "wavlm").new_clips == 1
     assert [path.name[:5] for path in (tmp_path / "models").iterdir()] == ["wavlm"]
