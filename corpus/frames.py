@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from .errors import VoxmineError, unknown
-from .tables import workbook_rows
+from .tables import check_distinct, workbook_rows
 from .text import read_bytes
 
 LARGEST, WIDEST = 8 * 2**30, 2000  # bytes; columns
@@ -241,8 +241,7 @@ def _columns(path: Path, cells: _Cells, roles: Sequence[str]) -> Columns:
     if not numeric:
         raise VoxmineError(f"{path} has no column of numbers. Give a table with a row for each frame.")
     names = [headers[place] for place in numeric]
-    if twice := [name for name, count in collections.Counter(map(str.casefold, names)).items() if count > 1]:
-        raise VoxmineError(f"{path.name} has two columns named {twice[0]!r}. Rename or remove one.")
+    check_distinct(path, map(str.casefold, names))
     blocks, others = list[np.ndarray](), {role: list[pa.Array]() for role in roles if role in ROLES}
     last = list[pa.Array]()
     for batch in _filled(cells):

@@ -113,9 +113,13 @@ def check_cells(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def _table(path: Path, headers: list[str], keys: list[str], rows: Iterator[Row], decimal_comma: bool) -> Table:
-    if twice := [key for key, count in collections.Counter(keys).items() if key and count > 1]:
+def check_distinct(path: Path, columns: Iterable[str]) -> None:
+    if twice := [name for name, count in collections.Counter(columns).items() if count > 1]:
         raise VoxmineError(f"{path.name} has two columns named {twice[0]!r}. Rename or remove one.")
+
+
+def _table(path: Path, headers: list[str], keys: list[str], rows: Iterator[Row], decimal_comma: bool) -> Table:
+    check_distinct(path, filter(None, keys))
     kept = [(number, cells) for number, cells in rows if any(cells) and cells != headers]
     check_cells(path, len(kept), sum(map(bool, keys)))
     for number, cells in kept:

@@ -36,7 +36,8 @@ class Counts:
     @classmethod
     def of(cls, catalogue: Catalogue, *, labels: bool = True) -> "Counts":
         hours = dict(zip(("harvested", "measured", "speech"), catalogue.rows(_HOURS)[0], strict=True))
-        tallies = {each.name: tally(Evidence(catalogue, each)) for each in attributes_in_use(catalogue) if labels}
+        attributes = attributes_in_use(catalogue) if labels else ()
+        tallies = {each.name: tally(Evidence(catalogue, each)) for each in attributes}
         return cls(hours, list(dict.fromkeys(harvest_problems(catalogue) + extract_problems(catalogue))), tallies)
 
 

@@ -112,6 +112,14 @@ def many_spans(voices, folder, each=20):
     return write_table(folder / "spans.csv", rows)
 
 
+def in_short_stretches(monkeypatch, in_memory):
+    """Seconds of audio then take the paths of hours. Over `in_memory` samples go to the disk."""
+    monkeypatch.setattr("voxmine.features.contours.STRETCH", 500)
+    monkeypatch.setattr("voxmine.features.extractor.STRETCH", 500)
+    monkeypatch.setattr("voxmine.features.extractor._CELLS", 30_000)
+    monkeypatch.setattr("voxmine.corpus.spool.IN_MEMORY", in_memory)
+
+
 def patched(folder, code):
     """An environment in which every Python process first runs `code`."""
     (folder / "patch").mkdir(exist_ok=True)

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
-from support import RATE, rows_of, speech, tone, truth_of, write_audio, write_table
+from support import RATE, in_short_stretches, rows_of, speech, tone, truth_of, write_audio, write_table
 
 from voxmine import stages
-from voxmine.corpus import export, spool
+from voxmine.corpus import export
 from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.schemas import QUESTIONS
 from voxmine.corpus.store import Store
-from voxmine.features import contours, extract, extractor
+from voxmine.features import extract
 from voxmine.features.embedding import Embedder
 from voxmine.features.integers import Product
 from voxmine.learning import ChainEnsemble
@@ -39,13 +39,7 @@ def test_no_mel_band_is_empty_in_telephone_audio():
 
 
 def test_memory_does_not_grow_with_a_recordings_length(tmp_path, monkeypatch):
-    for module, name, value in (
-        (contours, "STRETCH", 500),
-        (extractor, "STRETCH", 500),
-        (extractor, "_CELLS", 30_000),
-        (spool, "IN_MEMORY", 10_000),
-    ):
-        monkeypatch.setattr(module, name, value)
+    in_short_stretches(monkeypatch, in_memory=10_000)
     samples = speech(5)
 
     def peak(repeats):

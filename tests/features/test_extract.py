@@ -15,9 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import DATA, RATE, ROOT, encode, needs_real_speech, speech, tone, truth_of, write_audio
+from support import DATA, RATE, ROOT, encode, in_short_stretches, needs_real_speech, speech, tone, truth_of, write_audio
 
-from voxmine.corpus import spool
 from voxmine.corpus.errors import VoxmineError
 from voxmine.features import (
     Descriptor,
@@ -25,7 +24,6 @@ from voxmine.features import (
     FeatureSet,
     Functional,
     contour,
-    contours,
     extract,
     extractor,
     feature_set,
@@ -140,13 +138,7 @@ def test_windows_and_spans_measure_as_those_samples_would_alone():
 def test_long_audio_measures_the_same_in_stretches_on_disk_and_in_threads(monkeypatch):
     samples = np.tile(SPEECH, 7)
     whole = extract(samples, RATE, features="compare"), extract(samples, RATE, features="compare", level="lld")
-    for module, name, value in (
-        (contours, "STRETCH", 500),
-        (extractor, "STRETCH", 500),
-        (extractor, "_CELLS", 30_000),
-        (spool, "IN_MEMORY", 1000),
-    ):
-        monkeypatch.setattr(module, name, value)
+    in_short_stretches(monkeypatch, in_memory=1000)
     pieces = extract(samples, RATE, features="compare")
     assert drift(whole[0], pieces) < 1e-5
     assert pieces.equals(extract(samples, RATE, features="compare", threads=3))
