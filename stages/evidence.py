@@ -21,16 +21,18 @@ log = logging.getLogger(__name__)
 
 AUDIT = "audit/"  # how an audit's reason begins. Other reasons begin with a file's name, which has no slash.
 
-# A vote on a span counts for a clip that it largely shares, unless some vote has exactly that clip's span.
+# A vote on a span counts for a clip that it largely shares, unless some vote is the clip's own: one on exactly its
+# span, or on a whole recording that has no other clip. Those two are the same thing, so a voter's later one stands.
 ON_CLIPS = """
-SELECT DISTINCT * EXCLUDE (exact) FROM (
+SELECT DISTINCT * EXCLUDE (exact, own) FROM (
     SELECT c.number, v.*, v.start IS NOT DISTINCT FROM c.start AND v."end" IS NOT DISTINCT FROM c."end" AS exact,
            count(DISTINCT c.number) OVER (PARTITION BY v.recording_id, v.start, v."end", voter, kind, value) > 1
-           AS shared
+           AS shared, exact OR (v.start IS NULL AND v."end" IS NULL AND NOT shared) AS own
     FROM claims v JOIN heard c USING (recording_id)
     WHERE least(c."end", v."end") - greatest(c.start, v.start)
           >= greatest(0.5 * least(c."end" - c.start, v."end" - coalesce(v.start, 0)), 0.2 * (c."end" - c.start))
-) QUALIFY exact OR NOT bool_or(exact) OVER (PARTITION BY number, kind)
+) QUALIFY NOT bool_or(own) OVER (PARTITION BY number, kind)
+    OR (own AND rank() OVER (PARTITION BY number, kind, voter, recording_id, own ORDER BY time DESC, exact DESC) = 1)
 UNION ALL
 SELECT c.number, v.*, false FROM claims v JOIN aliases s ON v.speaker = s.alias
 JOIN clips c USING (speaker_key)

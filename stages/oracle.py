@@ -20,7 +20,7 @@ from .importing import match_rows, values_of
 
 VOTER = "oracle"
 _TOLD = f"""
-WITH claims AS (SELECT *, '' AS voter, '' AS kind FROM told WHERE value IS NOT NULL)
+WITH claims AS (SELECT *, '' AS voter, '' AS kind, 0 AS time FROM told WHERE value IS NOT NULL)
 SELECT number, value FROM ({ON_CLIPS})
 """
 

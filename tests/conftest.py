@@ -1,11 +1,13 @@
 import os
 import shutil
 import signal
+import uuid
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
 import hypothesis  # noqa: E402
+import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 import soundfile  # noqa: E402
 from standins import Track  # noqa: E402
@@ -60,6 +62,13 @@ def page():
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
     assert errors == []
+
+
+@pytest.fixture
+def seeded_audits(monkeypatch):
+    """An audit's order comes from the random name of the model's shard."""
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(bytes=rng.bytes(16)))
 
 
 @pytest.fixture

@@ -87,6 +87,7 @@ def test_grow_learns_again_once_missing_frames_are_there(labelled, tmp_path):
     assert unlabelled == [1, 0]
 
 
+@pytest.mark.usefixtures("seeded_audits")
 def test_a_decoder_is_asked_for_certified_and_reported_like_the_default(corpus, truth, tmp_path):
     oracle = write_table(tmp_path / "oracle.csv", truth[["file", "emotion"]])
     assert stages.grow(corpus, attributes=["emotion"], oracle=oracle, budget=40, model="svm").answers == 40

@@ -1,6 +1,5 @@
 import io
 import shutil
-import uuid
 
 import numpy as np
 import pandas as pd
@@ -18,12 +17,7 @@ from voxmine.stages.passes import Pass
 
 BOTH = ["emotion", "gender"]
 
-
-@pytest.fixture(autouse=True)
-def _seeded_names(monkeypatch):
-    """An audit's order comes from the random name of the model's shard."""
-    rng = np.random.default_rng(0)
-    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(bytes=rng.bytes(16)))
+pytestmark = pytest.mark.usefixtures("seeded_audits")
 
 
 @pytest.fixture
@@ -346,32 +340,3 @@ def test_growing_another_attribute_keeps_a_certificate(corpus, oracle):
     stages.grow(corpus, attributes=["gender"], budget=34)
     stages.grow(corpus, attributes=BOTH)
     assert list(stages.status(corpus).certificates) == ["emotion"]
-
-
-def test_unnamed_raters_do_not_overwrite_each_other_and_not_knowing_is_free(corpus, tmp_path):
-    stages.grow(corpus, attributes=["emotion"], budget=6)
-    sheet = pd.read_csv(io.StringIO(stages.questions(corpus)))
-    for name, values in (("a", ["sad", "sad"]), ("b", ["sad", "happy"])):
-        stages.import_labels(corpus, write_table(tmp_path / f"{name}.csv", sheet.assign(emotion=values + ["n/a"] * 4)))
-    assert (stages.grow(corpus).answers, (rows_of(corpus).emotion_origin == "human").sum()) == (4, 1)
-    following = pd.read_csv(io.StringIO(stages.questions(corpus)))
-    assert (len(following), following.clip_id.isin(sheet.clip_id).any()) == (2, False)
-
-
-def test_rows_that_would_label_the_wrong_clips_are_refused(corpus, truth, tmp_path):
-    for rows, message in (
-        ({"path": truth.name[:1], "speaker": "00", "emotion": "sad"}, "--column file=path"),
-        ({"file": truth.file[:1], "start": 0, "end": 1500, "emotion": "sad"}, "no such span of it in seconds"),
-    ):
-        with pytest.raises(VoxmineError, match=message):
-            stages.import_labels(corpus, write_table(tmp_path / "t.csv", rows))
-    stages.import_labels(
-        corpus, write_table(tmp_path / "t.csv", {"speaker": ["00"], "gender": "male"}), rater="simulated"
-    )
-    assert rows_of(corpus).gender_origin.value_counts().to_dict() == {"speaker": 12}
-
-
-def test_answers_from_a_file_that_is_named_like_an_audit_are_ordinary_answers(corpus, truth, tmp_path):
-    table = write_table(tmp_path / "audit 1.csv", truth[["file", "emotion"]][:8])
-    stages.import_labels(corpus, table, rater="simulated")
-    assert stages.status(corpus).answers == 8

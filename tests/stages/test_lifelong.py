@@ -115,6 +115,7 @@ def test_a_part_of_compare_is_declared_so_that_extraction_gives_the_columns_that
     assert (0 < part.shape[1] < 4000, whole.iloc[:, list(design.columns)].equals(part)) == (True, True)
 
 
+@pytest.mark.usefixtures("seeded_audits")
 def test_a_certificate_comes_back_after_the_labelling_page_has_replaced_its_model(corpus, truth, voices, tmp_path):
     stages.grow(corpus, attributes=["emotion"], oracle=voices / "truth.csv", budget=24)
     stages.certify(corpus, attribute="emotion", precision=0.3, oracle=voices / "truth.csv", budget=20)

@@ -69,6 +69,7 @@ def test_wrong_tags_are_mended_with_no_answer(tagged, truth, monkeypatch, large)
     assert (str(rule) in str(growth), len(journal(Corpus(corpus).store))) == (True, 0)
 
 
+@pytest.mark.usefixtures("seeded_audits")
 def test_weak_labels_are_outranked_never_evaluated_and_certified(tagged, truth, crowd, tmp_path):
     corpus = tagged(tags=noisy(truth.emotion))
     stages.grow(corpus, attributes=["emotion"])
@@ -78,11 +79,11 @@ def test_weak_labels_are_outranked_never_evaluated_and_certified(tagged, truth, 
     assert (stages.predict(corpus, crowd / "files.csv").emotion == truth.emotion).mean() > 0.7
     stages.certify(corpus, attribute="emotion", precision=0.6, oracle=crowd / "truth.csv", budget=40)
     assert "metadata" in set(rows_of(corpus, certified=True).emotion_origin)
-    stages.import_labels(
-        corpus, write_table(tmp_path / "t.csv", {"file": truth.file[:1], "emotion": "bored"}), rater="simulated"
-    )
+    weak = rows_of(corpus).query("emotion_origin == 'metadata'").index[0]  # so not one that the audit drew
+    table = write_table(tmp_path / "t.csv", [{"file": truth.file[weak], "emotion": "bored"}])
+    stages.import_labels(corpus, table, rater="simulated")
     stages.grow(corpus)
-    assert rows_of(corpus).loc[0, ["emotion", "emotion_origin"]].tolist() == ["bored", "human"]
+    assert rows_of(corpus).loc[weak, ["emotion", "emotion_origin"]].tolist() == ["bored", "human"]
 
 
 @pytest.mark.parametrize("kind", ["random", "misleading"])
