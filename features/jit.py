@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 # A kernel's annotations are its Numba signature, so each is compiled for one set of types only.
 Vector = Annotated[NDArray[np.float32], numba.float32[::1]]
 Matrix = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
+Panels = Annotated[NDArray[np.float32], numba.float32[:, :, ::1]]
 Doubles = Annotated[NDArray[np.float64], numba.float64[::1]]
 Indices = Annotated[NDArray[np.int32], numba.int32[::1]]
 Bytes = Annotated[NDArray[np.uint8], numba.uint8[:, ::1]]

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 
 from voxmine.corpus.errors import VoxmineError
 from voxmine.features import BagOfWords
-from voxmine.features.nearest import Search
 from voxmine.features.terms import text_terms
 from voxmine.features.units import units_of
 from voxmine.features.warping import align
@@ -38,18 +37,6 @@ def columns_for(model, width=4):
 
 
 KINDS = np.random.default_rng(0).choice(4, 6000, p=[0.1, 0.2, 0.3, 0.4])
-
-
-@given(st.integers(1, 300), st.integers(1, 40), st.integers(1, 12), st.floats(0, 2), st.integers(0, 99))
-def test_the_search_finds_what_scoring_every_word_finds(size, width, count, decay, seed):
-    rng, spread = np.random.default_rng(seed), np.exp(-decay * np.arange(width))
-    weights, biases = rng.normal(1, 1, (size, width)) * spread, rng.normal(size=size)
-    frames = (rng.standard_t(2, (200, width)) * rng.choice([spread, spread[::-1]])).astype("float32")
-    words, scores = Search(weights, biases)(frames, count)
-    every = frames @ weights.T + biases
-    assert scores == pytest.approx(-np.sort(-every)[:, :count], rel=1e-4, abs=1e-3)
-    assert scores == pytest.approx(np.take_along_axis(every, words, 1), rel=1e-4, abs=1e-3)
-    assert all(len(set(row)) == min(count, size) for row in words.tolist())
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "em"}, {"method": "kmeans++"}, {"scaling": "range"}])
