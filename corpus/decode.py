@@ -21,6 +21,7 @@ LONGEST_HOURS = 100
 _LONGEST_GAP = 600  # seconds; a longer jump in the time stamps is a new clock, not lost audio
 _SHORTEST_GAP = 0.05
 _MOST_READ_ERRORS = 100
+_SHORTFALL = 1, 0.05  # seconds, and a share of the length, that a header may claim in vain
 # A playlist is a file too. With no protocol allowed, it can reach neither the network nor other files.
 _CONTAINED = {"protocol_whitelist": "none"}
 
@@ -177,6 +178,16 @@ class _Reader:
                 seconds += frame.samples / (rate or 1)
                 start = stamp * tick if stamp is not None else None if due is None else due + lost
                 due, lost = None if start is None else start + frame.samples / (rate or 1), 0.0
+        self.damaged += not self.damaged and seconds > 0 and self._is_cut_off(stream, max(seconds, due or 0))
+
+    def _is_cut_off(self, stream: Any, seconds: float) -> bool:
+        """Whether the header claims far more sound than there is. A length guessed from the file's size is no claim."""
+        if self.container.format.name == "asf":  # it gives each track the length of the longest
+            return False
+        whole = (self.container.duration or 0) / av.time_base * (len(self.container.streams) == 1)
+        claimed = float(stream.duration * stream.time_base) if stream.duration else whole
+        guessed = 0 < claimed * (stream.codec_context.bit_rate or 0) / 8 <= 1.01 * self.container.size
+        return not guessed and claimed - seconds > max(_SHORTFALL[0], _SHORTFALL[1] * claimed)
 
     def _is_no_tag(self, position: int) -> bool:
         """Files that were joined have their tags in the middle, and those stand for no time."""

@@ -2,6 +2,7 @@ import http.server
 import os
 import threading
 
+import av
 import numpy as np
 import pytest
 import soxr
@@ -115,6 +116,27 @@ def test_a_damaged_stretch_is_missing_and_what_follows_keeps_its_time(tmp_path, 
     assert 0 < np.isnan(got).mean() < 0.2
     assert len(got) == pytest.approx(len(clean), abs=400)
     assert np.corrcoef(got[10 * RATE : 11 * RATE], clean[10 * RATE : 11 * RATE])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.webm", "libopus"), ("a.aiff", "pcm_s16be")])
+def test_a_download_that_broke_off_is_damaged_but_not_a_file_that_lacks_a_moment(tmp_path, name, codec):
+    data = encode(path := tmp_path / name, np.tile(SPEECH, 8), RATE, codec).read_bytes()
+    for share, damaged in ((1, 0), (0.98, 0), (0.5, 1)):
+        path.write_bytes(data[: int(share * len(data) / 4) * 4])
+        got = decoded(path)
+        assert (len(got[0]) / RATE, got[1]) == (pytest.approx(24 * share, abs=0.5), damaged)
+
+
+def test_an_mp3_whose_length_is_only_guessed_is_not_damaged(tmp_path):
+    for rate, seconds in ((8000, 30), (128_000, 10)):
+        with av.open(str(tmp_path / f"{rate}.mp3"), "w", options={"write_xing": "0", "id3v2_version": "0"}) as file:
+            sound = file.add_stream("libmp3lame", rate=RATE, layout="mono", bit_rate=rate)
+            frame = av.AudioFrame.from_ndarray(tone(300, seconds)[None], "flt", "mono")
+            frame.sample_rate = RATE
+            file.mux(sound.encode(frame) + sound.encode())
+    (path := tmp_path / "joined").write_bytes(b"".join((tmp_path / f"{n}.mp3").read_bytes() for n in (8000, 128_000)))
+    got, damaged = decoded(path)
+    assert (claimed_seconds(str(path)) > 100, len(got) / RATE, damaged) == (True, pytest.approx(40, abs=0.5), 0)
 
 
 def test_a_lost_stretch_of_an_mp3_is_estimated_from_its_bytes(tmp_path):
