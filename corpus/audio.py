@@ -64,6 +64,14 @@ def pulses(hertz: np.ndarray) -> np.ndarray:
     return np.asarray(np.sinc(0.9 * phase * RATE / hertz) * np.cos(np.pi * phase) ** 2 * np.sqrt(RATE / hertz))
 
 
+def mels_of(hertz: ArrayLike) -> np.ndarray:
+    return np.asarray(1127 * np.log1p(np.divide(hertz, 700)))
+
+
+def hertz_of(mels: np.ndarray) -> np.ndarray:
+    return 700 * np.expm1(mels / 1127)
+
+
 def to_float(samples: np.ndarray) -> np.ndarray:
     """Scale by the sample type, so that full scale is 1."""
     if samples.dtype.kind == "f":

@@ -16,6 +16,7 @@ from .log import Log, length
 from .schemas import digest
 from .settings import FILE, FORMAT, Settings, changed, parse_settings, render_settings
 from .store import Location, Store, is_draft
+from .text import LARGEST_TEXT
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Corpus:
         self.store = Store.at(location)
         if not self.store.exists(FILE):
             raise VoxmineError(f"{self.store} is not a corpus: it has no {FILE}. Start one with `voxmine harvest`.")
-        self.settings = parse_settings(self.store.read(FILE), f"{self.store}/{FILE}")
+        self.settings = parse_settings(self.store.read(FILE, LARGEST_TEXT + 1), f"{self.store}/{FILE}")
         self.log = Log(self.store)
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from .attributes import WELL_KNOWN, Attribute, column_key
 from .errors import VoxmineError
 from .rules import Rule
-from .text import decode, parse_toml
+from .text import LARGEST_TEXT, check_size, decode, parse_toml
 
 FILE = "voxmine.toml"
 FORMAT = 1
@@ -182,6 +182,7 @@ def _explained(error: msgspec.ValidationError) -> str:
 
 
 def parse_settings(data: bytes, name: str) -> Settings:
+    check_size(name, len(data), LARGEST_TEXT, "List files in a table, and not as sources of their own.")
     plain = parse_toml(data, name)
     if isinstance(plain.get("format"), int) and plain["format"] > FORMAT:
         raise VoxmineError(f"{name} has format {plain['format']}, and this voxmine reads {FORMAT}. Upgrade voxmine.")

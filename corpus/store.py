@@ -64,9 +64,9 @@ class Store:
         found = self.fs.find(self.path(folder), detail=True)
         return {path[len(self.root) + 1 :]: about["size"] for path, about in found.items()}
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, most: int = -1) -> bytes:
         with self.fs.open(self.path(name), "rb") as file:
-            return bytes(file.read())
+            return bytes(file.read(most))
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:

@@ -48,10 +48,15 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_within(path: str | os.PathLike[str], largest: int, remedy: str) -> bytes:
-    if Path(path).is_file() and Path(path).stat().st_size > largest:
-        limit = f"{largest // 2**30} GB" if largest >= 2**30 else f"{largest // 2**20} MB"
-        raise VoxmineError(f"{path} is over {limit}. {remedy}")
+    if Path(path).is_file():
+        check_size(os.fspath(path), Path(path).stat().st_size, largest, remedy)
     return read_bytes(path)
+
+
+def check_size(name: str, size: int, largest: int, remedy: str) -> None:
+    if size > largest:
+        limit = f"{largest // 2**30} GB" if largest >= 2**30 else f"{largest // 2**20} MB"
+        raise VoxmineError(f"{name} is over {limit}. {remedy}")
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:

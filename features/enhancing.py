@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..corpus.audio import RATE, Span, pulses
+from ..corpus.audio import RATE, Span, mels_of, pulses
 from ..corpus.settings import NOISE_LEVELS
 from .jit import Matrix, kernel
 from .quality import quality
@@ -66,7 +66,7 @@ def separated(samples: np.ndarray) -> np.ndarray:
 def _voice_parts() -> tuple[np.ndarray, np.ndarray]:
     """[part, bin]: the harmonics of each pitch; and overlapping bumps, narrow in the bass."""
     sources = np.stack([np.abs(spectra_of(pulses(np.full(RATE // 4, f0)))[4:-8]).mean(axis=0) for f0 in _PITCHES])
-    place = np.log1p(HERTZ / 700) / np.log1p(HERTZ[-1] / 700) * (_FILTERS - 1)
+    place = mels_of(HERTZ) / mels_of(HERTZ[-1]) * (_FILTERS - 1)
     filters = np.maximum(1 - np.abs(place - np.arange(_FILTERS)[:, None]), 0)
     return (sources / sources.mean(axis=1, keepdims=True)).astype(np.float32), filters.astype(np.float32)
 

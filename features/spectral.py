@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..corpus.audio import hertz_of, mels_of
 from .frames import F32, NAN, Window, dot, largest, total
 from .jit import Indices, Matrix, Vector, helper, kernel
 
@@ -35,9 +36,9 @@ def _equal_loudness(hertz: np.ndarray) -> np.ndarray:
     return (w2 + 56.8e6) * w2**2 / ((w2 + 6.3e6) ** 2 * (w2 + 0.38e9) * (1 + w2**3 / 9.58e26))
 
 
-_MELS = 1127 * np.log1p(HERTZ / 700)
-_MEL_EDGES = 1127 * np.linspace(np.log1p(20 / 700), np.log1p(8000 / 700), BANDS + 2)
-_CENTRE_HERTZ = 700 * np.expm1(_MEL_EDGES[1:-1] / 1127)
+_MELS = mels_of(HERTZ)
+_MEL_EDGES = np.linspace(mels_of(20), mels_of(8000), BANDS + 2)
+_CENTRE_HERTZ = hertz_of(_MEL_EDGES[1:-1])
 _BARKS = 13 * np.arctan(0.00076 * _CENTRE_HERTZ) + 3.5 * np.arctan((_CENTRE_HERTZ / 7500) ** 2)
 _ORDERS = np.arange(1, CEPSTRA + 1)[:, None]
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ..corpus.audio import RATE
+from ..corpus.audio import RATE, hertz_of, mels_of
 
 STACK = 4  # frames of 10 ms in a step of the recurrent networks
 _FILTERS, _FINE, _LONG = 40, 80, 51  # and their lengths: 5 ms in samples, and 500 ms in frames
@@ -74,7 +74,7 @@ class Waveform(nn.Module):
 
 def _band_passes() -> np.ndarray:
     """[tap, filter], on the mel scale. Filters that are learnt from noise end up alike, but need far more speech."""
-    hertz = 700 * np.expm1(np.linspace(np.log1p(100 / 700), np.log1p(7500 / 700), _FILTERS))
+    hertz = hertz_of(np.linspace(mels_of(100), mels_of(7500), _FILTERS))
     window = np.hanning(_FINE + 2)[1:-1, None]
     return np.asarray(window * np.cos(2 * np.pi * hertz * (np.arange(_FINE)[:, None] - _FINE / 2) / RATE) / 4)
 

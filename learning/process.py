@@ -48,10 +48,6 @@ class Kernel:
             total *= self.gate(a.plain)[:, None] == self.gate(b.plain)
         return total
 
-    @property
-    def diagonal(self) -> float:
-        return float(self.weights.sum()) + _OFFSET
-
     def only(self, views: np.ndarray) -> "Kernel":
         """The same with the other views left out, at the same overall scale."""
         weights = self.weights * np.isin(np.arange(len(self.weights)), views)[:, None]

@@ -25,7 +25,7 @@ from ..learning.panel import Rules
 from .agenda import Agenda, read_agenda
 from .certifying import resume_audit
 from .desk import Desk
-from .evidence import attributes_in_use, declare_all
+from .evidence import NOTHING_TO_LABEL, attributes_in_use, declare_all
 from .growing import retrain
 from .sounds import Sounds
 
@@ -56,7 +56,7 @@ def open_desk(
             log.warning("%s is left out, since more answers would void its audit. --attribute asks anyway.", key)
             del agenda.topics[key]
     if not agenda.topics:
-        raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
+        raise VoxmineError(NOTHING_TO_LABEL)
     budget = opened.settings.grow.budget if budget is None else budget
     with lease.answering(opened.store), contextlib.closing(Sounds(opened.settings.extract.channel)) as sounds:
         desk = Desk(agenda, Journal(opened.store), sounds, budget)

@@ -34,11 +34,17 @@ class Counts:
     attributes: dict[str, Tally]
 
     @classmethod
-    def of(cls, catalogue: Catalogue, *, labels: bool = True) -> "Counts":
-        hours = dict(zip(("harvested", "measured", "speech"), catalogue.rows(_HOURS)[0], strict=True))
-        attributes = attributes_in_use(catalogue) if labels else ()
-        tallies = {each.name: tally(Evidence(catalogue, each)) for each in attributes}
-        return cls(hours, list(dict.fromkeys(harvest_problems(catalogue) + extract_problems(catalogue))), tallies)
+    def of(cls, catalogue: Catalogue) -> "Counts":
+        tallies = {each.name: tally(Evidence(catalogue, each)) for each in attributes_in_use(catalogue)}
+        return cls(hours_in(catalogue), problems_in(catalogue), tallies)
+
+
+def hours_in(catalogue: Catalogue) -> dict[str, float]:
+    return dict(zip(("harvested", "measured", "speech"), catalogue.rows(_HOURS)[0], strict=True))
+
+
+def problems_in(catalogue: Catalogue) -> list[Problem]:
+    return list(dict.fromkeys(harvest_problems(catalogue) + extract_problems(catalogue)))
 
 
 def by_reason(problems: list[Problem]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from ..learning.spreading import contested
 log = logging.getLogger(__name__)
 
 AUDIT = "audit/"  # how an audit's reason begins. Other reasons begin with a file's name, which has no slash.
+NOTHING_TO_LABEL = "There is nothing to label. Name an attribute, as in --attribute emotion."
 
 # A vote on a span counts for a clip that it largely shares, unless some vote is the clip's own: one on exactly its
 # span, or on a whole recording that has no other clip. Those two are the same thing, so a voter's later one stands.

@@ -19,7 +19,7 @@ from ..corpus.store import Location
 from ..learning.consensus import NONE
 from .courses import Course
 from .engine import Engine
-from .evidence import answers_spent, attributes_in_use, declare_all
+from .evidence import NOTHING_TO_LABEL, answers_spent, attributes_in_use, declare_all
 from .guessing import Order, guess_all, subjects_of
 from .oracle import Oracle
 from .passes import Pass
@@ -98,7 +98,7 @@ def grow(
         chosen = named or declare_all(declared, settings.attributes)[0] or list(attributes_in_use(catalogue))
         with_ruled([*declared, *chosen], opened.settings.rules)  # refuses a rule about no attribute
         if not chosen:
-            raise VoxmineError("There is nothing to label. Name an attribute, as in --attribute emotion.")
+            raise VoxmineError(NOTHING_TO_LABEL)
         layout = Layout(catalogue, learning_sets(opened, settings.sets, chosen))
         if smooth and settings.model == OWN_MODEL:
             raise VoxmineError("Only a decoder's labels are smoothed. Give --model too, as in --model svm.")

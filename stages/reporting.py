@@ -16,7 +16,7 @@ from ..corpus.catalogue import Catalogue
 from ..corpus.corpus import Corpus, rereading
 from ..corpus.errors import VoxmineError
 from ..corpus.store import Location, Store
-from .counts import Counts, by_reason
+from .counts import by_reason, hours_in, problems_in
 from .curves import REPORT
 from .drifting import drifts_of
 from .evidence import Evidence, answers_spent, attributes_in_use
@@ -54,9 +54,9 @@ def report(corpus: Location, out: Location | None = None, *, audio: bool = True)
     if not name.lower().endswith((".html", ".htm")):
         raise VoxmineError(f"The report is HTML, so {out} would mislead. End its name in .html.")
     with Catalogue(opened) as catalogue:
-        counts = Counts.of(catalogue, labels=False)
-        examples = {problem.reason: f"{problem.item}: {problem.detail}" for problem in reversed(counts.problems)}
-        dropped = [(reason, count, examples[reason]) for reason, count in by_reason(counts.problems).items()]
+        problems = problems_in(catalogue)
+        examples = {problem.reason: f"{problem.item}: {problem.detail}" for problem in reversed(problems)}
+        dropped = [(reason, count, examples[reason]) for reason, count in by_reason(problems).items()]
         dropped += [
             (why, count, what) for why, (sql, what) in _LEFT_OUT.items() if (count := catalogue.rows(sql)[0][0])
         ]
@@ -66,7 +66,7 @@ def report(corpus: Location, out: Location | None = None, *, audio: bool = True)
         contents = {
             "name": opened.store.root.rpartition("/")[2],
             "today": datetime.date.today().isoformat(),
-            "hours": counts.hours,
+            "hours": hours_in(catalogue),
             "clips": catalogue.count,
             "speakers": catalogue.speakers,
             "answers": answers_spent(catalogue),

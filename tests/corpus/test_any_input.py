@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from voxmine.corpus.activity import seconds_in
 from voxmine.corpus.attributes import declare
+from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 from voxmine.corpus.frames import read_columns
 from voxmine.corpus.settings import parse_settings, render_settings
@@ -75,6 +76,14 @@ def test_a_huge_file_is_refused_unread(read, size, limit, tmp_path):
     os.truncate(path, size + 1)
     with pytest.raises(VoxmineError, match=f"huge is over {limit}"):
         read(path)
+    path.unlink()
+
+
+def test_huge_settings_of_a_corpus_are_refused(tmp_path):
+    (path := tmp_path / "voxmine.toml").touch()
+    os.truncate(path, 2**36)
+    with pytest.raises(VoxmineError, match="toml is over 64 MB"):
+        Corpus(tmp_path)
     path.unlink()
 
 
