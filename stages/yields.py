@@ -14,7 +14,7 @@ _REMEDIES = {
     "licence": "; `--licence any` takes them, on their own terms",
     "language": "; `--language any` takes them",
     "duration": "; `--min-seconds` and `--max-seconds` set the limits",
-    "too large": "; `--max-megabytes` sets the limit of a download",
+    "too large": "; `--max-megabytes` sets the limit for audio, and that for feeds and pages is fixed",
 }
 
 
@@ -61,7 +61,8 @@ class Yield:
 
     def refusals(self) -> list[str]:
         return [
-            f"Refused ({reason}): {count:,} items{f', {duration(seconds)}' * bool(seconds)}{_REMEDIES.get(reason, '')}"
+            f"Refused ({reason}): {counted(int(count), 'item')}{f', {duration(seconds)}' * bool(seconds)}"
+            + _REMEDIES.get(reason, "")
             for reason, (count, seconds) in sorted(self.refused.items())
         ]
 

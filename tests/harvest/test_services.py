@@ -189,6 +189,15 @@ def test_a_stream_address_that_has_expired_is_asked_for_again(tracks, tmp_path):
         assert stages.harvest(tmp_path / "c", f"{server.url}/playlist").recordings == 1
 
 
+@pytest.mark.parametrize("extension", ["mp4", "mkv", "m4a", None])
+def test_a_download_is_found_whichever_container_the_site_names(extension, tracks, tmp_path):
+    with StandIn(tracks[:1]) as server:
+        server.routes["/stream"] = Answer(tracks[0].data)
+        tracks[0].video = {"formats": [{"url": f"{server.url}/stream", "ext": extension}]}
+        assert stages.harvest(tmp_path / "c", f"{server.url}/playlist").recordings == 1
+    assert [path.read_bytes() for path in (tmp_path / "c/audio").rglob("*") if path.is_file()] == [tracks[0].data]
+
+
 def test_a_stream_in_fragments_arrives_whole_or_not_at_all(tracks, tmp_path):
     data, lines = (
         tracks[0].data,
