@@ -249,8 +249,9 @@ def test_the_model_follows_the_answers_within_the_budget_and_is_audited_blind(co
         rater = Rater(server, "a")
         for _ in range(16):
             rater.answer(ears)
-        until(lambda: Corpus(corpus).log.shards("guesses") and stages.status(corpus).attributes["emotion"].informed)
+        until(lambda: Corpus(corpus).log.shards("guesses"))
         until(lambda: not rater.answer(ears, afresh=True))
+        until(lambda: stages.status(corpus).attributes["emotion"].informed)  # 16 random clips do not always show it
         assert "budget of 30 answers is spent" in rater.post("next").json()["why"]
         assert stages.grow(corpus).answers == 30  # the background gives way
         assert stages.certify(corpus, attribute="emotion", precision=0.5).queued > 0
