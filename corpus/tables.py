@@ -28,6 +28,10 @@ Row = tuple[int, list[str]]  # its number as an editor or a spreadsheet shows it
 csv.field_size_limit(LARGEST)  # the transcript of a long recording is over the default
 
 
+class _UnclosedError(VoxmineError):
+    pass
+
+
 @dataclass(frozen=True)
 class Table:
     """`columns` holds each column's cells under its key; `headers` holds how the file spelt it."""
@@ -90,15 +94,22 @@ def read_table(path: str | os.PathLike[str], mapping: Mapping[str, str] | None =
         # A mapped name displaces a column that has that name already.
         return renames.get(key, f"{key}_column" if key in renames.values() else key.replace("license", "licence"))
 
-    first_line: list[str] = []
+    first_line, unclosed = list[str](), None
     for rows, decimal_comma in _readings(path, data):
-        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
-            first_line = first_line or [cell for cell in cells if cell]
-            if any(key_of(cell) in _KEYS for cell in cells):
-                if missing := renames.keys() - set(map(column_key, cells)):
-                    raise unknown(f"column in {path.name}:", min(missing), filter(None, cells))
-                return _table(path, cells, [key_of(cell) for cell in cells], rows, decimal_comma)
-    raise VoxmineError(
+        try:
+            for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+                first_line = first_line or [cell for cell in cells if cell]
+                if any(key_of(cell) in _KEYS for cell in cells):
+                    break
+            else:
+                continue
+        except _UnclosedError as error:  # with another separator, the quotes may be in order
+            unclosed = unclosed or error
+            continue
+        if missing := renames.keys() - set(map(column_key, cells)):
+            raise unknown(f"column in {path.name}:", min(missing), filter(None, cells))
+        return _table(path, cells, [key_of(cell) for cell in cells], rows, decimal_comma)
+    raise unclosed or VoxmineError(
         f"{path} has no column named file or speaker in its first {_HEADER_WITHIN} rows; it begins with: "
         f"{listed(first_line)[:200] or 'nothing'}. "
         "Add a header, or say which column holds the files, as in --column file=path."
@@ -208,9 +219,13 @@ def _sheets(path: Path, data: bytes) -> Iterator[Iterable[Sequence[object]]]:
 
 
 def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
-    """Where each line has the same number of tabs, a line is a row, whatever stray quotes it holds."""
+    """Where each line has the same number of tabs, a line is a row, whatever stray quotes it holds.
+
+    Below a title, a line with a quote and no tab is the end of a cell of several lines.
+    """
     lines = io.StringIO(text, newline=None).readlines()
-    if separator == "\t" and len({line.count("\t") for line in lines if "\t" in line}) == 1:
+    body = itertools.dropwhile(lambda line: "\t" not in line, lines)
+    if separator == "\t" and len({line.count("\t") for line in body if "\t" in line or '"' in line}) == 1:
         yield from _numbered([unquoted(cell.strip()) for cell in line.split("\t")] for line in lines)
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -223,7 +238,7 @@ def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
             yield first, [cell.strip() for cell in cells]
             first = reader.line_num + 1
     except csv.Error:
-        raise VoxmineError(f'{path.name}, row {first}: a quote (") is not closed. Close it or remove it.') from None
+        raise _UnclosedError(f'{path.name}, row {first}: a quote (") is not closed. Close it or remove it.') from None
 
 
 def _seconds(text: str) -> float:

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from voxmine.corpus import tables
@@ -82,6 +82,7 @@ def test_stray_quotes_in_a_tsv_swallow_no_rows(tmp_path):
         ('file,text\na,"open\nb,c\nd,e\n', "row 2: a quote"),
         ('file,text\na,"open\nb,"other" c\n', "row 2: a quote"),
         ('file,text\na,b\nc,"open\n', "row 3: a quote"),
+        ('"A title\nfile,text\na,b\n', "row 1: a quote"),
         (CLEAN.encode("cp1252"), "line 3: this is not UTF-8"),
         (b"PK\x03\x04 broken", "not a readable workbook"),
         (b"PAR1 broken", "not a readable Parquet"),
@@ -106,7 +107,9 @@ cells = st.text(
 ).map(str.strip)
 
 
-@given(st.lists(st.tuples(cells.filter(bool), cells), min_size=1, max_size=5), st.sampled_from(",;|"))
+@example([("a, b, c", ""), ("two\nlines", "")], ";")
+@example([("a", "two\nlines"), ("b", "")], "\t")
+@given(st.lists(st.tuples(cells.filter(bool), cells), min_size=1, max_size=5), st.sampled_from(",;|\t"))
 def test_any_text_survives_a_standard_writer(tmp_path_factory, rows, separator):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([("file", "text"), *rows])
     table = table_of(tmp_path_factory.getbasetemp(), text.getvalue())
