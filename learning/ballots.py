@@ -119,7 +119,9 @@ def fit_agreement(ballots: Ballots, scores: np.ndarray, trust: float) -> tuple[n
     leeway[voters + 1 :] *= max(trust, 0.01)  # or votes that merely favour one outcome would pass for accurate
     authors, observed = ballots.authors[ballots.voter], ballots.weights() / ballots.share
 
-    def cost(parameters: np.ndarray, others: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def cost(away: np.ndarray, others: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """In the prior's deviations. Those differ so much that a search in plain units stops early."""
+        parameters = centre + away * leeway
         odds = np.exp(parameters[ballots.voter])
         chances = scipy.special.softmax(parameters[voters] * heard + parameters[voters + 1 :] + others, axis=1)
         named = chances[votes, ballots.outcome]
@@ -128,18 +130,20 @@ def fit_agreement(ballots: Ballots, scores: np.ndarray, trust: float) -> tuple[n
         errors = pull[:, None] * chances
         errors[votes, ballots.outcome] -= pull
         of_voters = np.bincount(ballots.voter, weights * odds * (1 / (odds + count - 1) - named / lift), voters)
-        away = (parameters - centre) / leeway
-        gradient = np.r_[of_voters, np.sum(errors * heard), errors.sum(axis=0)] + away / leeway
+        gradient = np.r_[of_voters, np.sum(errors * heard), errors.sum(axis=0)] * leeway + away
         return weights @ np.log((odds + count - 1) / lift) + away @ away / 2, gradient
 
-    found, bounds = centre, [(_WEAKEST, 12)] * voters + [(0, None)] + [(None, None)] * count
+    limits = np.repeat([[_WEAKEST, 0, -np.inf], [12, np.inf, np.inf]], [voters, 1, count], axis=1)
+    found, bounds = centre, scipy.optimize.Bounds(*(limits - centre) / leeway)
     for _ in range(2 if len(np.unique(authors)) == 1 else 8):
         others = np.zeros(heard.shape)
         for author in np.unique(authors):
             own = authors == author
             others[own] = ballots.only(~own).evidence(found[:voters])[ballots.row[own]]
         given = others, observed * ballots.parts(found[:voters])
-        found = scipy.optimize.minimize(cost, found, given, jac=True, bounds=bounds).x
+        found = (
+            centre + leeway * scipy.optimize.minimize(cost, (found - centre) / leeway, given, jac=True, bounds=bounds).x
+        )
     return found[:voters], float(found[voters]), found[voters + 1 :]
 
 

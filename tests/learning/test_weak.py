@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from voxmine.learning.ballots import Ballots, credible, fit_agreement, prior_strengths
@@ -50,6 +50,7 @@ def test_the_voice_shows_a_single_rules_accuracy(true):
     assert accuracy(fit_agreement(ballots_of(table), scores, 1)[0][0]) == pytest.approx(true, abs=0.06)
 
 
+@example(640)
 @given(st.integers(0, 10_000))
 def test_unanimity_wins_and_no_order_decides(seed):
     rng = np.random.default_rng(seed)
@@ -58,7 +59,7 @@ def test_unanimity_wins_and_no_order_decides(seed):
     rows, classes = rng.permutation(12), rng.permutation(3)
     plain, mixed = evidence(ballots_of(table)), evidence(ballots_of(np.r_[classes, -1][table][rows, ::-1]))
     assert plain[0].argmax() == 2
-    assert mixed[:, classes] == pytest.approx(plain[rows], abs=0.03)
+    assert mixed[:, classes] == pytest.approx(plain[rows], abs=0.005)
 
 
 def test_rules_with_one_author_neither_confirm_each_other_nor_add_up():
