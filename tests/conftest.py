@@ -10,6 +10,7 @@ import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 import soundfile  # noqa: E402
+from hypothesis.internal.conjecture import providers  # noqa: E402
 from standins import Track  # noqa: E402
 
 from voxmine import stages  # noqa: E402
@@ -18,6 +19,8 @@ from voxmine.stages.demonstrating import synthesise  # noqa: E402
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on that it is ignored
 hypothesis.settings.register_profile("voxmine", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("voxmine")
+# It would also draw constants from those of our modules that are loaded, so one test's examples would depend on others.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")
