@@ -45,6 +45,8 @@ def own_cluster(workers: int, dashboard: str, **scheduler: Any) -> Iterator[tupl
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="voxmine-", ignore_cleanup_errors=True))
         forked = {"distributed.worker.multiprocessing-method": "forkserver", "temporary-directory": scratch}
         stack.enter_context(dask.config.set(CONFIG | forked))
+        # The cluster's own silence ends before its event loop does, which may still be sending to a closed worker.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         with _signals_deferred(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use|Couldn.t detect a suitable IP")
             cluster = LocalCluster(
