@@ -91,7 +91,7 @@ class Ledger:
         own, rows = self.own(source, lead_key(lead)), self._rows("lead = ? AND source = ?", lead, source.name)
         if own is None or not all(self.stands(source, row) for row in rows):
             return None
-        if own["reason"] == OPENED and rows:
+        if own["reason"] == OPENED and (rows or own["size"]):  # a harvest may have stopped before its items came
             return [own, *rows] if len(rows) >= own["size"] else None
         return [own, *rows] if self.stands(source, own) else None
 

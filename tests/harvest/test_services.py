@@ -13,6 +13,7 @@ from voxmine.corpus.corpus import Corpus
 from voxmine.corpus.errors import VoxmineError
 from voxmine.harvest import services
 from voxmine.harvest.items import Item
+from voxmine.stages.ledger import Ledger
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 WEB = ["feed", "archive", "commons", "librivox", "site"]
@@ -176,6 +177,20 @@ def test_a_site_s_rate_limit_pauses_it_and_leaves_its_items_to_be_tried_again(tr
             track.video = {}
         assert reasons(stages.harvest(tmp_path / "c")) == ["forbidden"]
         assert stages.harvest(tmp_path / "c", retry=True).recordings == 10
+
+
+def test_a_page_that_was_read_just_before_a_harvest_stopped_is_read_again(tracks, tmp_path, monkeypatch):
+    def without_downloads(self, source, item, lead, number, arrival, record=Ledger.record):
+        if not arrival.kept or tracks[0].name in item.key:
+            record(self, source, item, lead, number, arrival)
+
+    with StandIn(tracks) as server:
+        with monkeypatch.context() as stopped:
+            stopped.setattr(Ledger, "record", without_downloads)
+            assert stages.harvest(tmp_path / "c", f"{server.url}/playlist").recordings == 1
+        assert stages.harvest(tmp_path / "c").recordings == 10
+        read = len(server.requests("/watch"))
+        assert (stages.harvest(tmp_path / "c").recordings, len(server.requests("/watch"))) == (10, read)
 
 
 def test_a_stream_address_that_has_expired_is_asked_for_again(tracks, tmp_path):
